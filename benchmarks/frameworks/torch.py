@@ -1,0 +1,71 @@
+"""The adapter for PyTorch: eager, or the model under `torch.compile`. Both use fused Adam."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+import torch._dynamo  # the first optimizer would import it, adding a second to the first step
+import torch.nn.functional as F
+
+from benchmarks.frameworks import (
+    ADAM_EPSILON,
+    LEARNING_RATE,
+    Batch,
+    Loss,
+    Params,
+    Step,
+    Tensor,
+    leaves,
+    map_params,
+)
+
+# As XLA and TensorFlow do. Adam's moments for a dead unit decay into denormals, which are slow.
+torch.set_flush_denormal(True)
+
+VERSION = torch.__version__
+CHANNELS_LAST = False
+
+relu = F.relu
+gelu = F.gelu
+tanh = torch.tanh
+sigmoid = torch.sigmoid
+mean = torch.mean
+zeros = torch.zeros
+reshape = torch.reshape
+linear = F.linear
+embedding = F.embedding
+conv2d = F.conv2d
+max_pool2d = F.max_pool2d
+layer_norm = F.layer_norm
+cross_entropy = F.cross_entropy
+
+
+def causal_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    q, k, v = q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)
+    return F.scaled_dot_product_attention(q, k, v, is_causal=True).transpose(1, 2)
+
+
+def derivative(fn: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    x.requires_grad_()
+    return torch.autograd.grad(fn(x).sum(), x, create_graph=True)[0]
+
+
+def training_step(loss: Loss, weights: Params, traced: bool) -> Step:
+    params = map_params(_parameter, weights)
+    optimizer = torch.optim.Adam(leaves(params), lr=LEARNING_RATE, eps=ADAM_EPSILON, fused=True)
+    forward = torch.compile(loss) if traced else loss
+
+    def step(batch: Batch) -> float:
+        optimizer.zero_grad(set_to_none=True)
+        value = forward(params, *map(torch.from_numpy, batch))
+        value.backward()
+        optimizer.step()
+        return value.item()
+
+    return step
+
+
+def _parameter(array: np.ndarray) -> torch.nn.Parameter:
+    # As `model.to(memory_format=torch.channels_last)`: the faster layout for a CNN on a CPU.
+    memory_format = torch.channels_last if array.ndim == 4 else torch.contiguous_format
+    return torch.nn.Parameter(torch.tensor(array).to(memory_format=memory_format))
