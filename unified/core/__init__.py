@@ -1,0 +1,1 @@
+"""Tensors, variables, ops and contexts: the vocabulary that every other package uses."""

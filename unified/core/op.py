@@ -1,0 +1,108 @@
+"""An op is declared once: a name, a JAX kernel, and a family."""
+
+import enum
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import jax
+import numpy as np
+
+from unified.core.convert import TensorLike, as_tensor
+from unified.core.dtypes import KIND_NAMES
+from unified.core.errors import DTypeError, Error, ShapeError
+from unified.core.spec import TensorSpec, spec_of
+from unified.core.tensor import Tensor
+from unified.core.thread import current
+
+Attrs: TypeAlias = tuple[Any, ...]  # hashable values, in the order of `Op.attributes`
+
+ANY_KIND = range(len(KIND_NAMES))
+
+
+class Family(enum.Enum):
+    """How an op's outputs depend on its floating-point inputs."""
+
+    ELEMENTWISE = enum.auto()  # position by position, with broadcasting
+    LINEAR = enum.auto()  # linear in all of them together
+    MULTILINEAR = enum.auto()  # linear in each one alone
+    GENERAL = enum.auto()
+
+
+OPS: dict[str, "Op"] = {}
+
+
+class Op:
+    """A primitive operation, called like its kernel but with tensors.
+
+    The kernel takes arrays by position and attributes by keyword. It returns one array, or a tuple
+    when `outputs` names another number of them. `kinds` are the kinds of dtype that it accepts.
+    An `internal` op is made only by the runtime or a pass, so no other context ever sees it.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        kernel: Callable[..., Any],
+        family: Family = Family.GENERAL,
+        outputs: tuple[str, ...] = ("out",),
+        kinds: Sequence[int] = ANY_KIND,
+        internal: bool = False,
+    ) -> None:
+        self.name, self.kernel, self.family = name, kernel, family
+        self.outputs, self.kinds = outputs, kinds
+        parameters = inspect.signature(kernel).parameters.values()
+        self.inputs = tuple(p.name for p in parameters if p.kind < p.KEYWORD_ONLY)
+        self.attributes = tuple(p.name for p in parameters if p.kind == p.KEYWORD_ONLY)
+        self.variadic = any(p.kind == p.VAR_POSITIONAL for p in parameters)
+        if not internal:
+            OPS[name] = self
+
+    def __call__(self, *inputs: TensorLike, **attributes: Any) -> Tensor:
+        """Run an op that has one output."""
+        attrs = tuple(map(attributes.__getitem__, self.attributes))
+        return current.context.execute(self, list(map(as_tensor, inputs)), attrs)[0]
+
+    def apply(self, *inputs: TensorLike, **attributes: Any) -> Sequence[Tensor]:
+        """Run the op and return all its outputs."""
+        attrs = tuple(map(attributes.__getitem__, self.attributes))
+        return current.context.execute(self, list(map(as_tensor, inputs)), attrs)
+
+    def named(self, attrs: Attrs) -> dict[str, Any]:
+        return dict(zip(self.attributes, attrs, strict=True))
+
+    def lower(self, arrays: Sequence[Any], attrs: Attrs) -> Sequence[Any]:
+        """The outputs as JAX arrays."""
+        result = self.kernel(*arrays, **self.named(attrs))
+        results = result if isinstance(result, tuple | list) else (result,)
+        # A weakly typed array would promote differently from the tensor that it stands for.
+        return [jax.lax.convert_element_type(x, x.dtype) if x.weak_type else x for x in results]
+
+    def infer(self, specs: tuple[TensorSpec, ...], attrs: Attrs) -> tuple[TensorSpec, ...]:
+        """The outputs' specs. This is where shapes and dtypes that do not fit raise."""
+        return _infer(self, specs, attrs)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+@functools.lru_cache(maxsize=16384)
+def _infer(op: Op, specs: tuple[TensorSpec, ...], attrs: Attrs) -> tuple[TensorSpec, ...]:
+    for spec in specs:
+        if spec.kind not in op.kinds:
+            wanted = " or ".join(KIND_NAMES[kind] for kind in op.kinds)
+            raise DTypeError(f"{op} cannot take {describe(specs)}: it needs {wanted} input")
+    arrays = [jax.ShapeDtypeStruct(spec.shape, spec.dtype) for spec in specs]
+    try:
+        with jax.enable_x64(True):
+            results = jax.eval_shape(lambda *arrays: op.lower(arrays, attrs), *arrays)
+    except (TypeError, ValueError, IndexError) as error:
+        kind = type(error) if isinstance(error, Error) else ShapeError
+        reason = str(error.args[0]).partition("\n")[0] if error.args else repr(error)
+        raise kind(f"{op} cannot take {describe(specs)}: {reason}") from None
+    return tuple(spec_of(result.shape, np.dtype(result.dtype)) for result in results)
+
+
+def describe(specs: Sequence[TensorSpec]) -> str:
+    return " and ".join(map(repr, specs)) or "these arguments"

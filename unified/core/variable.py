@@ -1,0 +1,91 @@
+"""Variables, the only mutable state."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import NDArray
+
+from unified.core.context import VARIABLE_CREATED
+from unified.core.convert import TensorLike, as_tensor, beside, from_host, to_device_memory
+from unified.core.dtypes import FLOAT, as_dtype
+from unified.core.errors import DTypeError, ShapeError
+from unified.core.op import Op
+from unified.core.spec import TensorSpec
+from unified.core.tensor import Tensor
+from unified.core.thread import current
+
+# What a variable stores is a new tensor, so no gradient crosses an assignment.
+ASSIGN = Op("assign", lambda x, *, spec: jnp.broadcast_to(x.astype(spec.dtype), spec.shape))
+
+
+class Variable(Tensor):
+    """A tensor whose value can be replaced. Tapes watch the trainable ones by themselves."""
+
+    __slots__ = ("trainable", "value")
+
+    def __init__(self, value: TensorLike, trainable: bool = True, dtype: Any = None) -> None:
+        if hasattr(current, "context"):  # not yet, for the default generator's state
+            current.context.notify(VARIABLE_CREATED, self)
+        dtype = None if dtype is None else as_dtype(dtype)
+        tensor = as_tensor(value) if isinstance(value, Tensor) else from_host(value, dtype)
+        if dtype is not None and dtype != tensor.dtype:
+            tensor = ASSIGN(tensor, spec=TensorSpec(tensor.shape, dtype))
+        super().__init__(tensor.spec, None)
+        # Computed now, so that a script's first step is the same program as its second.
+        self.value = Tensor(tensor.spec, to_device_memory(tensor.computed()))
+        self.trainable = trainable and tensor.spec.kind >= FLOAT
+
+    @property
+    def device(self) -> Any:
+        return self.value.device
+
+    def computed(self) -> Any:
+        return self.value.computed()
+
+    def _view(self) -> NDArray[Any]:
+        return as_tensor(self)._view()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return as_tensor(self).__array__(dtype, copy)
+
+    def assign(self, value: TensorLike) -> Self:
+        """Replace the value with one of the same shape, or fill it with a scalar."""
+        current.context.write((self,), (self.fitted(value),))
+        return self
+
+    def fitted(self, value: TensorLike, exact_shape: bool = False) -> Tensor:
+        """`value` as a new tensor with this variable's spec."""
+        tensor = beside(value, self)
+        if tensor.shape != self.shape and (tensor.shape or exact_shape):
+            raise ShapeError(f"cannot assign shape {tensor.shape} to a variable of {self.spec}")
+        if tensor.spec.kind > self.spec.kind:
+            raise DTypeError(f"cannot assign {tensor.spec} to a variable of {self.spec}")
+        if isinstance(value, Tensor) or tensor.shape != self.shape:
+            return ASSIGN(tensor, spec=self.spec)
+        if tensor.spec is not self.spec:
+            tensor = from_host(np.asarray(value), self.dtype)
+        return Tensor(self.spec, to_device_memory(tensor.buffer))
+
+    def __iadd__(self, other: TensorLike) -> Self:  # type: ignore[misc]
+        return self.assign(self + other)
+
+    def __isub__(self, other: TensorLike) -> Self:  # type: ignore[misc]
+        return self.assign(self - other)
+
+    def __imul__(self, other: TensorLike) -> Self:  # type: ignore[misc]
+        return self.assign(self * other)
+
+    def __itruediv__(self, other: TensorLike) -> Self:  # type: ignore[misc]
+        return self.assign(self / other)
+
+    def __copy__(self) -> Self:
+        return type(self)(self, self.trainable)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self.__copy__()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.numpy(), self.trainable)

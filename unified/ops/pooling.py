@@ -1,0 +1,72 @@
+"""Max pooling with channels last. A maximum's place is its row-major index in the window."""
+
+import functools
+import itertools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from unified.core.dtypes import FLOAT
+from unified.core.op import Family, Op
+from unified.core.spec import Shape
+from unified.ops.windows import Window
+
+
+def _max_pool(x: Any, *, window: Window) -> tuple[Any, Any]:
+    """The first maximum wins, as in PyTorch; so does the first NaN."""
+    taps = window.taps(x, -jnp.inf)
+    out = functools.reduce(jnp.maximum, taps)
+    places = jnp.full(out.shape, len(taps) - 1, jnp.int8 if len(taps) < 128 else jnp.int32)
+    for place in reversed(range(len(taps) - 1)):
+        places = jnp.where((taps[place] == out) | jnp.isnan(taps[place]), place, places)
+    return out, places
+
+
+def _pick(x: Any, places: Any, *, window: Window) -> Any:
+    """The element at the given place in each window."""
+    return sum(jnp.where(places == place, tap, 0) for place, tap in enumerate(window.taps(x)))
+
+
+def _unpool(x: Any, places: Any, *, window: Window, shape: Shape) -> Any:
+    """The transpose of `_pick`, without a scatter, which is 30 to 60 times slower on a CPU.
+
+    The result is cut into cells the size of the stride. Each cell asks the few windows that reach
+    it whether they chose one of its elements.
+    """
+    spatial, lows = shape[1:-1], [low for low, _ in window.padding]
+    cells = [
+        -(-(n + low) // step) for n, low, step in zip(spatial, lows, window.stride, strict=True)
+    ]
+    reach = [-(-span // step) for span, step in zip(window.span, window.stride, strict=True)]
+    margins = [
+        (far - 1, n - got, 0) for far, n, got in zip(reach, cells, x.shape[1:], strict=False)
+    ]
+    padding = [(0, 0, 0), *margins, (0, 0, 0)]
+    places = jax.lax.pad(places, jnp.array(-1, places.dtype), padding)
+    x = jax.lax.pad(x, jnp.zeros((), x.dtype), padding)
+    x, places = jax.lax.optimization_barrier((x, places))  # or both are redone for each element
+
+    total: Any = 0
+    for back in itertools.product(*map(range, reach)):
+        view: list[Any] = [slice(None)]
+        place: Any = 0
+        inside: Any = True
+        for axis, steps in enumerate(back):
+            start = reach[axis] - 1 - steps
+            view += [slice(start, start + cells[axis]), None]
+            offset = jnp.arange(window.stride[axis], dtype=jnp.int32) + steps * window.stride[axis]
+            offset = offset.reshape(-1, *[1] * (2 * (len(back) - axis) - 1))
+            index, between = jnp.divmod(offset, window.dilation[axis])
+            place = place * window.size[axis] + index
+            inside &= (between == 0) & (index < window.size[axis])
+        place = jnp.where(inside, place, -2).astype(places.dtype)
+        total += jnp.where(places[*view] == place, x[*view], 0)
+    covered = [n * step for n, step in zip(cells, window.stride, strict=True)]
+    crop = [slice(low, low + n) for low, n in zip(lows, spatial, strict=True)]
+    return jnp.reshape(total, (shape[0], *covered, shape[-1]))[:, *crop]
+
+
+MAX_POOL = Op("max_pool", _max_pool, outputs=("out", "places"), kinds=(FLOAT,))
+PICK = Op("pool_pick", _pick, Family.LINEAR)
+UNPOOL = Op("unpool", _unpool, Family.LINEAR)

@@ -1,0 +1,133 @@
+"""Ops that move elements and change none."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+
+from unified.core.convert import TensorLike, as_tensor
+from unified.core.errors import AxisError, ShapeError
+from unified.core.op import Family, Op
+from unified.core.spec import Axes, ShapeLike, as_axes, as_axis, as_shape
+from unified.core.tensor import Tensor
+
+RESHAPE = Op("reshape", lambda x, *, shape: x.reshape(shape), Family.LINEAR)
+TRANSPOSE = Op("transpose", lambda x, *, axes: x.transpose(axes), Family.LINEAR)
+BROADCAST = Op("broadcast_to", lambda x, *, shape: jnp.broadcast_to(x, shape), Family.LINEAR)
+CONCAT = Op("concat", lambda *xs, axis: jnp.concatenate(xs, axis), Family.LINEAR)
+
+
+def reshape(x: TensorLike, /, shape: ShapeLike) -> Tensor:
+    """`x` with its elements, in row-major order, in a new shape. One size may be -1."""
+    x, sizes = as_tensor(x), as_shape(shape)
+    if -1 in sizes:
+        known = -math.prod(sizes)
+        if sizes.count(-1) > 1 or known <= 0 or x.size % known:
+            raise ShapeError(f"reshape cannot turn shape {x.shape} into {sizes}")
+        sizes = tuple([x.size // known if size == -1 else size for size in sizes])
+    return x if sizes == x.spec.shape else RESHAPE(x, shape=sizes)
+
+
+def ravel(x: TensorLike, /) -> Tensor:
+    """`x` with one axis."""
+    return flatten(x)
+
+
+def flatten(x: TensorLike, /, start_axis: int = 0, end_axis: int = -1) -> Tensor:
+    """`x` with the axes from `start_axis` to `end_axis`, inclusive, merged into one."""
+    x = as_tensor(x)
+    shape = x.shape or (1,)
+    start, end = as_axis(start_axis, len(shape)), as_axis(end_axis, len(shape)) + 1
+    if start >= end:
+        raise AxisError(f"flatten's start_axis {start_axis} comes after its end_axis {end_axis}")
+    return reshape(x, (*shape[:start], math.prod(shape[start:end]), *shape[end:]))
+
+
+def expand_dims(x: TensorLike, /, axis: int | tuple[int, ...] = 0) -> Tensor:
+    """`x` with new axes of size 1 at these positions of the result."""
+    x = as_tensor(x)
+    ndim = x.ndim + (len(axis) if isinstance(axis, tuple | list) else 1)
+    new, sizes = as_axes(axis, ndim), iter(x.shape)
+    return reshape(x, [1 if i in new else next(sizes) for i in range(ndim)])
+
+
+def squeeze(x: TensorLike, /, axis: Axes = None) -> Tensor:
+    """`x` without these axes of size 1; by default, without all of them."""
+    x = as_tensor(x)
+    axes = [i for i in as_axes(axis, x.ndim) if axis is not None or x.shape[i] == 1]
+    if any(x.shape[i] != 1 for i in axes):
+        raise ShapeError(f"squeeze cannot remove axis {axis} of shape {x.shape}: its size is not 1")
+    return reshape(x, [size for i, size in enumerate(x.shape) if i not in axes])
+
+
+def permute_dims(x: TensorLike, /, axes: Sequence[int] | None = None) -> Tensor:
+    """`x` with its axes in this order; by default, reversed."""
+    x = as_tensor(x)
+    natural = tuple(range(len(x.spec.shape)))
+    order = natural[::-1] if axes is None else as_axes(axes, len(natural))
+    if len(order) != len(natural):
+        raise AxisError(
+            f"transpose needs an order for all axes of shape {x.shape}, got {axes}; "
+            "swapaxes exchanges two"
+        )
+    return x if order == natural else TRANSPOSE(x, axes=order)
+
+
+def swapaxes(x: TensorLike, axis1: int, axis2: int, /) -> Tensor:
+    """`x` with two axes exchanged."""
+    x = as_tensor(x)
+    order = list(range(x.ndim))
+    first, second = as_axis(axis1, len(order)), as_axis(axis2, len(order))
+    order[first], order[second] = second, first
+    return permute_dims(x, order)
+
+
+def matrix_transpose(x: TensorLike, /) -> Tensor:
+    """`x` with its last two axes exchanged."""
+    return swapaxes(x, -1, -2)
+
+
+def moveaxis(x: TensorLike, source: Axes, destination: Axes, /) -> Tensor:
+    """`x` with some axes moved, and the others in their order."""
+    x = as_tensor(x)
+    sources, destinations = as_axes(source, x.ndim), as_axes(destination, x.ndim)
+    if len(sources) != len(destinations):
+        raise AxisError(f"moveaxis needs as many destinations as sources: {source}, {destination}")
+    order = [axis for axis in range(x.ndim) if axis not in sources]
+    for position, axis in sorted(zip(destinations, sources, strict=True)):
+        order.insert(position, axis)
+    return permute_dims(x, order)
+
+
+def broadcast_to(x: TensorLike, /, shape: ShapeLike) -> Tensor:
+    """`x` repeated along new axes and axes of size 1."""
+    x, sizes = as_tensor(x), as_shape(shape)
+    return x if sizes == x.spec.shape else BROADCAST(x, shape=sizes)
+
+
+def _tensors(name: str, arrays: Sequence[Any]) -> list[Tensor]:
+    tensors = [as_tensor(x) for x in arrays]
+    if not tensors:
+        raise ShapeError(f"{name} needs at least one tensor")
+    return tensors
+
+
+def concat(arrays: Sequence[TensorLike], /, axis: int | None = 0) -> Tensor:
+    """The tensors joined along an axis that they have; with None, flattened first."""
+    tensors = _tensors("concat", arrays)
+    if axis is None:
+        tensors, axis = [ravel(x) for x in tensors], 0
+    return CONCAT(*tensors, axis=as_axis(axis, tensors[0].ndim))
+
+
+def stack(arrays: Sequence[TensorLike], /, axis: int = 0) -> Tensor:
+    """The tensors joined along a new axis."""
+    tensors = _tensors("stack", arrays)
+    shape = tensors[0].shape
+    for x in tensors:
+        if x.spec.shape != shape:
+            raise ShapeError(f"stack needs equal shapes, got {shape} and {x.shape}")
+    axis = as_axis(axis, len(shape) + 1)
+    expanded = (*shape[:axis], 1, *shape[axis:])
+    return CONCAT(*[RESHAPE(x, shape=expanded) for x in tensors], axis=axis)

@@ -1,0 +1,121 @@
+"""Slices: indexing by integers and ranges that Python knows."""
+
+import functools
+import itertools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from unified.core.convert import TensorLike, as_tensor
+from unified.core.errors import ArgumentError, DTypeError, OutOfRangeError, ShapeError
+from unified.core.op import Attrs, Family, Op
+from unified.core.spec import Shape, as_axis
+from unified.core.tensor import Tensor
+from unified.core.thread import current
+
+
+def _spans(sizes: Shape, steps: Shape) -> list[int]:
+    return [max((size - 1) * abs(step) + 1, 0) for size, step in zip(sizes, steps, strict=True)]
+
+
+def _backwards(steps: Shape) -> list[int]:
+    return [axis for axis, step in enumerate(steps) if step < 0]
+
+
+def _slice(x: Any, *, starts: Shape, sizes: Shape, steps: Shape, shape: Shape) -> Any:
+    """`starts` are the lowest positions taken, whatever the sign of the step."""
+    stops = list(map(operator.add, starts, _spans(sizes, steps)))
+    taken = jax.lax.slice(x, starts, stops, list(map(abs, steps)))
+    return jax.lax.rev(taken, _backwards(steps)).reshape(shape)
+
+
+def _moving_slice(x: Any, *starts: Any, sizes: Shape, steps: Shape, shape: Shape) -> Any:
+    block = jax.lax.dynamic_slice(x, starts, _spans(sizes, steps), allow_negative_indices=False)
+    return _slice(block, starts=(0,) * x.ndim, sizes=sizes, steps=steps, shape=shape)
+
+
+def _unslice(x: Any, *, starts: Shape, sizes: Shape, steps: Shape, shape: Shape) -> Any:
+    """Zeros of `shape`, with `x` where the slice would take it from."""
+    axes = zip(starts, _spans(sizes, steps), steps, shape, strict=True)
+    padding = [(start, size - start - span, abs(step) - 1) for start, span, step, size in axes]
+    x = jax.lax.rev(x.reshape(sizes), _backwards(steps))
+    return jax.lax.pad(x, jnp.zeros((), x.dtype), padding)
+
+
+SLICE = Op("slice", _slice, Family.LINEAR)
+MOVING_SLICE = Op("moving_slice", _moving_slice, internal=True)
+UNSLICE = Op("unslice", _unslice, Family.LINEAR)
+
+
+def sliced(x: Tensor, items: Sequence[Any]) -> Tensor:
+    """`x[items]`, where each item is an int, a slice, None or `...`."""
+    hashable = [(i.start, i.stop, i.step) if type(i) is slice else i for i in items]
+    return current.context.execute(SLICE, (x,), _plan_slice(x.spec.shape, *hashable))[0]
+
+
+def check_index_count(used: int, ellipses: int, shape: Shape) -> None:
+    if used > len(shape):
+        raise OutOfRangeError(f"{used} indices are too many for shape {shape}")
+    if ellipses > 1:
+        raise OutOfRangeError("an index can have only one ellipsis")
+
+
+@functools.lru_cache(maxsize=8192)
+def _plan_slice(shape: Shape, *items: Any) -> Attrs:
+    """The attributes of a slice by integers, (start, stop, step) triples, None and `...`."""
+    used = sum(item is not None and item is not Ellipsis for item in items)
+    check_index_count(used, items.count(Ellipsis), shape)
+    at = items.index(Ellipsis) if Ellipsis in items else len(items)
+    items = (*items[:at], *[(None,) * 3] * (len(shape) - used), *items[at + 1 :])
+    taken: list[range] = []
+    result = []
+    for item in items:
+        if item is None:
+            result.append(1)
+            continue
+        axis = len(taken)
+        if type(item) is int:
+            if not -shape[axis] <= item < shape[axis]:
+                raise OutOfRangeError(f"index {item} is out of range for axis {axis} of {shape}")
+            taken.append(range(item % shape[axis], item % shape[axis] + 1))
+        else:
+            try:
+                taken.append(range(shape[axis])[slice(*item)])
+            except (TypeError, ValueError) as error:
+                kind = DTypeError if isinstance(error, TypeError) else ArgumentError
+                raise kind(str(error)) from None
+            result.append(len(taken[-1]))
+    starts = tuple(min(run[0], run[-1]) if run else 0 for run in taken)
+    steps = tuple(run.step if len(run) > 1 else 1 for run in taken)
+    return starts, tuple(map(len, taken)), steps, tuple(result)
+
+
+def split(
+    x: TensorLike, indices_or_sections: int | Sequence[int], /, axis: int = 0
+) -> list[Tensor]:
+    """`x` cut into this many equal parts, or cut before these indices."""
+    x = as_tensor(x)
+    axis = as_axis(axis, x.ndim)
+    size = x.shape[axis]
+    if isinstance(indices_or_sections, int):
+        if indices_or_sections < 1 or size % indices_or_sections:
+            raise ShapeError(
+                f"split cannot cut axis {axis} of shape {x.shape} "
+                f"into {indices_or_sections} equal parts"
+            )
+        indices_or_sections = [
+            size // indices_or_sections * i for i in range(1, indices_or_sections)
+        ]
+    before = (slice(None),) * axis
+    cuts = itertools.pairwise([0, *indices_or_sections, size])
+    return [sliced(x, (*before, slice(start, stop))) for start, stop in cuts]
+
+
+def unstack(x: TensorLike, /, axis: int = 0) -> tuple[Tensor, ...]:
+    """The slices of `x` along `axis`, each without that axis."""
+    x = as_tensor(x)
+    before = (slice(None),) * as_axis(axis, x.ndim)
+    return tuple([sliced(x, (*before, i)) for i in range(x.shape[axis])])

@@ -1,0 +1,50 @@
+"""The geometry of sliding windows. Tensors here have channels last: (batch, *spatial, channels)."""
+
+import itertools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from unified.core.errors import ShapeError
+from unified.core.spec import Shape
+
+
+class Window(NamedTuple):
+    """One entry for each spatial axis."""
+
+    size: Shape
+    stride: Shape
+    padding: tuple[tuple[int, int], ...]
+    dilation: Shape
+
+    @property
+    def span(self) -> Shape:
+        return tuple(
+            (size - 1) * gap + 1 for size, gap in zip(self.size, self.dilation, strict=True)
+        )
+
+    def positions(self, spatial: Shape) -> Shape:
+        """How many times the window fits along each axis."""
+        axes = zip(spatial, self.padding, self.span, self.stride, strict=True)
+        counts = tuple((size + sum(pads) - span) // step + 1 for size, pads, span, step in axes)
+        if min(counts) < 1:
+            raise ShapeError(f"a window of {self.span} does not fit in {spatial}")
+        return counts
+
+    def taps(self, x: Any, fill: Any = 0, first_axis: int = 1) -> list[Any]:
+        """For each place in the window, in row-major order, what it sees at every position."""
+        axes = slice(first_axis, first_axis + len(self.size))
+        counts = self.positions(x.shape[axes])
+        padding = [(0, 0, 0)] * x.ndim
+        padding[axes] = [(low, high, 0) for low, high in self.padding]
+        x = jax.lax.pad(x, jnp.array(fill, x.dtype), padding)
+        taps = []
+        for place in itertools.product(*map(range, self.size)):
+            starts, stops, strides = [0] * x.ndim, list(x.shape), [1] * x.ndim
+            starts[axes] = [i * gap for i, gap in zip(place, self.dilation, strict=True)]
+            reach = zip(starts[axes], counts, self.stride, strict=True)
+            stops[axes] = [start + (count - 1) * step + 1 for start, count, step in reach]
+            strides[axes] = self.stride
+            taps.append(jax.lax.slice(x, starts, stops, strides))
+        return taps
