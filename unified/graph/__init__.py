@@ -1,0 +1,1 @@
+"""Graphs, the passes that rewrite them, and their lowering to JAX."""

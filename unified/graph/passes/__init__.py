@@ -1,0 +1,16 @@
+"""Rewrites that hand XLA a better program. Each keeps the results, to rounding."""
+
+from unified.core.program import Program
+from unified.graph.passes.barriers import stop_recomputation
+from unified.graph.passes.cpu_kernels import use_cpu_kernels
+from unified.graph.passes.layout import sink_transposes
+from unified.graph.passes.sums import merge_sums
+
+PASSES = (sink_transposes, merge_sums)
+CPU_PASSES = (use_cpu_kernels, stop_recomputation)
+
+
+def optimize(program: Program, platform: str) -> Program:
+    for rewrite in PASSES + (CPU_PASSES if platform == "cpu" else ()):
+        program = rewrite(program)
+    return program

@@ -1,0 +1,42 @@
+"""Makes XLA store the values that it would otherwise compute again for each of their users.
+
+On a CPU, XLA fuses a chain of cheap ops into every op that uses it. In a recurrent network the
+chain grows with each step; stopping that halves an LSTM's step and quarters its compile.
+"""
+
+import collections
+from collections.abc import Sequence
+
+import jax
+
+from unified.core.op import Family, Op
+from unified.core.program import Node, Program
+from unified.graph.passes.rewriter import Rewriter, rewrite, users
+from unified.ops.creation import ASTYPE
+from unified.ops.pooling import MAX_POOL, UNPOOL
+from unified.ops.random import RANDOM
+from unified.ops.shape import BROADCAST, RESHAPE
+from unified.ops.slicing import SLICE
+
+BARRIER = Op("barrier", lambda x: jax.lax.optimization_barrier(x), internal=True)
+
+_MAX_SHARED_DEPTH = 3
+_FREE = (RESHAPE, BROADCAST, SLICE, ASTYPE)
+
+
+def stop_recomputation(program: Program) -> Program:
+    used_by = users(program)
+    depth: dict[int, int] = collections.defaultdict(int)  # fusable ops since a stored value
+
+    def rule(new: Rewriter, node: Node, inputs: list[int]) -> Sequence[int] | None:
+        first, *others = new.emit(node.op, inputs, node.attrs)
+        if node.op.family is Family.ELEMENTWISE or node.op in _FREE:
+            depth[first] = max(depth[value] for value in inputs) + (node.op not in _FREE)
+        elif node.op is RANDOM:
+            depth[first] = _MAX_SHARED_DEPTH
+        shared = sum(user is not None for user in used_by[node.outputs[0]]) > 1
+        costly = shared and depth[first] >= _MAX_SHARED_DEPTH and new.specs[first].size > 1
+        # A pool would be fused into the transposes inside the next convolution.
+        return [new(BARRIER, first) if costly or node.op in (MAX_POOL, UNPOOL) else first, *others]
+
+    return rewrite(program, rule)

@@ -1,0 +1,104 @@
+"""Rewrites the sums in which a tensor's gradients gather.
+
+Slices of one tensor give one concatenation, not a sum of padded tensors: 4.6 times faster for an
+LSTM. Gathers from one table give one scatter, not a table of zeros each.
+"""
+
+import collections
+import functools
+import math
+from collections.abc import Sequence
+
+from unified.core.op import OPS
+from unified.core.program import Node, Program
+from unified.core.spec import TensorSpec, spec_of
+from unified.graph.passes.rewriter import Rewriter, rewrite, users
+from unified.ops.creation import CONSTANT, constant_attrs
+from unified.ops.indexing import SCATTER_ADD
+from unified.ops.shape import CONCAT, RESHAPE
+from unified.ops.slicing import UNSLICE
+
+ADD = OPS["add"]
+
+
+def merge_sums(program: Program) -> Program:
+    used_by = users(program)
+    partial_sums: set[int] = set()  # in the new program: additions whose only use is another
+
+    def rule(new: Rewriter, node: Node, inputs: list[int]) -> Sequence[int] | None:
+        if not _adds_like_to_like(program, node):
+            return None
+        total = new(ADD, *inputs)
+        user, *others = used_by[node.outputs[0]]
+        if not others and user and _adds_like_to_like(program, user):
+            partial_sums.add(total)
+            return [total]
+        terms, pending = [], inputs[::-1]
+        while pending:
+            value = pending.pop()
+            if value in partial_sums and (addition := new.maker(value, ADD)):
+                pending += addition.inputs[::-1]
+            else:
+                terms.append(value)
+        merged = _merge_scatters(new, _merge_slices(new, terms))
+        if len(merged) == len(terms):
+            return [total]
+        return [functools.reduce(functools.partial(new, ADD), merged)]
+
+    return rewrite(program, rule)
+
+
+def _adds_like_to_like(program: Program, node: Node) -> bool:
+    return (
+        node.op is ADD
+        and len(set(node.inputs)) == 2
+        and len({program.specs[x] for x in node.inputs}) == 1
+    )
+
+
+def _merge_slices(new: Rewriter, terms: list[int]) -> list[int]:
+    rest = []
+    siblings: dict[int, list[tuple[int, int, Node]]] = collections.defaultdict(list)
+    for term in terms:
+        if node := new.maker(term, UNSLICE):
+            starts, sizes, steps, shape = node.attrs
+            cut = [axis for axis, size in enumerate(sizes) if size != shape[axis]]
+            if len(cut) == 1 and set(steps) == {1}:
+                siblings[cut[0]].append((starts[cut[0]], term, node))
+                continue
+        rest.append(term)
+    for axis, pieces in siblings.items():
+        if len(pieces) == 1:
+            rest.append(pieces[0][1])
+            continue
+        spec, parts, end = new.specs[pieces[0][1]], [], 0
+        for start, term, node in sorted(pieces, key=lambda piece: piece[0]):
+            if start < end:  # it overlaps the one before
+                rest.append(term)
+                continue
+            parts += _zeros(new, spec, axis, start - end)
+            parts.append(new(RESHAPE, node.inputs[0], shape=node.attrs[1]))
+            end = start + node.attrs[1][axis]
+        parts += _zeros(new, spec, axis, spec.shape[axis] - end)
+        rest.append(new(CONCAT, *parts, axis=axis))
+    return rest
+
+
+def _zeros(new: Rewriter, like: TensorSpec, axis: int, size: int) -> list[int]:
+    spec = spec_of((*like.shape[:axis], size, *like.shape[axis + 1 :]), like.dtype)
+    return [*new.emit(CONSTANT, (), constant_attrs(0, spec))] if size else []
+
+
+def _merge_scatters(new: Rewriter, terms: list[int]) -> list[int]:
+    scatters = [node for term in terms if (node := new.maker(term, SCATTER_ADD))]
+    if len(scatters) < 2 or len({new.specs[node.inputs[1]].dtype for node in scatters}) > 1:
+        return terms
+    size, *row = new.shape(terms[0])
+    updates, indices = [], []
+    for node in scatters:
+        count = math.prod(new.shape(node.inputs[1]))
+        updates.append(new(RESHAPE, node.inputs[0], shape=(count, *row)))
+        indices.append(new(RESHAPE, node.inputs[1], shape=(count,)))
+    joined = new(CONCAT, *updates, axis=0), new(CONCAT, *indices, axis=0)
+    rest = [term for term in terms if not new.maker(term, SCATTER_ADD)]
+    return [*rest, new(SCATTER_ADD, *joined, size=size)]

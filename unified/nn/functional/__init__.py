@@ -1,0 +1,1 @@
+"""Each layer, written once, as a function of its input and its weights."""

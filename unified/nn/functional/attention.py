@@ -1,0 +1,58 @@
+"""Scaled dot-product attention."""
+
+import math
+
+from unified.core.convert import TensorLike
+from unified.core.dtypes import BOOL
+from unified.core.errors import ShapeError
+from unified.core.tensor import Tensor
+from unified.nn.functional.activations import dropout
+from unified.ops.activations import SOFTMAX
+from unified.ops.contraction import matmul
+from unified.ops.creation import arange
+from unified.ops.logic import where
+from unified.tracing.composite import composite
+
+
+def scaled_dot_product_attention(
+    query: TensorLike,
+    key: TensorLike,
+    value: TensorLike,
+    attn_mask: TensorLike = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+) -> Tensor:
+    """softmax(query @ key.mT * scale + mask) @ value: (..., L, E), (..., S, E), (..., S, V).
+
+    A bool mask is true where a query may look; a float mask is added. A query that may look
+    nowhere gives zeros.
+    """
+    weights = attention_weights(query, key, attn_mask, is_causal=is_causal, scale=scale)
+    return matmul(dropout(weights, dropout_p), value)
+
+
+@composite
+def attention_weights(
+    query: Tensor, key: Tensor, mask: Tensor | None, *, is_causal: bool, scale: float | None
+) -> Tensor:
+    if min(query.ndim, key.ndim) < 2 or query.shape[-1] != key.shape[-1]:
+        raise ShapeError(
+            f"attention cannot take {query.spec} and {key.spec}: their widths must agree"
+        )
+    scores = (query @ key.mT) * (query.shape[-1] ** -0.5 if scale is None else scale)
+    if mask is not None:
+        scores = (
+            where(mask, scores, -math.inf)
+            if mask.spec.kind == BOOL
+            else scores + mask.astype(scores.dtype)
+        )
+    if is_causal:
+        length = query.shape[-2]
+        if length != key.shape[-2]:
+            raise ShapeError(
+                f"is_causal is ambiguous for {length} queries and {key.shape[-2]} keys; "
+                "pass attn_mask"
+            )
+        scores = where(arange(length)[:, None] >= arange(length), scores, -math.inf)
+    return SOFTMAX(scores, axis=scores.ndim - 1, masked=mask is not None)

@@ -1,0 +1,1 @@
+"""Thin modules around the functions in `unified.nn.functional`."""

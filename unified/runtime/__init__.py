@@ -1,0 +1,1 @@
+"""Runs ops: the eager queue, and the executables that it launches."""

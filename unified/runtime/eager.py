@@ -1,0 +1,211 @@
+"""The default context. It queues ops, and runs a whole stretch as one cached executable."""
+
+import functools
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+from weakref import ref
+
+import jax
+
+from unified.core.context import AbstractContext, RootContext
+from unified.core.convert import number
+from unified.core.dtypes import int64
+from unified.core.errors import ArgumentError
+from unified.core.op import Attrs, Op
+from unified.core.program import Program
+from unified.core.spec import TensorSpec
+from unified.core.tensor import Tensor
+from unified.core.thread import current
+from unified.core.trie import Trie
+from unified.core.variable import Variable
+from unified.ops.slicing import MOVING_SLICE, SLICE
+from unified.runtime.policy import CompilePolicy
+from unified.runtime.queue import Queue
+from unified.runtime.stretch import Stretch
+
+_MAX_BYTES = 2 << 30
+
+
+@functools.lru_cache(maxsize=16)
+def _stretches(max_pending: int) -> Trie[Stretch]:
+    """Shared by all contexts with the same bound, which decides where stretches end."""
+    return Trie(Stretch)
+
+
+class EagerContext(RootContext):
+    """Runs ops as they come, as far as anyone can tell.
+
+    Ops wait in a queue until a value is read, a step ends, or `max_pending` ops or 2 GiB of
+    tensors have gathered. With `fuse=False`, each op runs at once.
+    """
+
+    def __init__(self, fuse: bool = True, max_pending: int = 8192) -> None:
+        if max_pending < 1:
+            raise ArgumentError(f"max_pending must be at least 1, got {max_pending}")
+        self.fuse, self.max_pending = fuse, max_pending if fuse else 1
+        self._stretches = _stretches(self.max_pending)
+        self._policy = CompilePolicy()
+        self._lock = threading.RLock()  # another thread may need one of our tensors
+        self._queue = Queue(self._stretches.root)
+        self._cut = False
+        self._last_results: list[ref[Tensor]] = []
+
+    def execute(self, op: Op | Program, inputs: Sequence[Tensor], attrs: Attrs) -> Sequence[Tensor]:
+        with self._lock:
+            if self._cut:
+                self._flush()
+            queue = self._queue
+            slots = queue.slots
+            try:
+                key: list[Any] = [op, attrs]
+                for x in inputs:
+                    slot = slots.get(x.serial)
+                    if slot is not None:
+                        key.append(slot)
+                    elif x.buffer is not None:
+                        key.append(x.spec)
+                        slots[x.serial] = ~len(queue.buffers)
+                        queue.buffers.append(x.buffer)
+                    else:
+                        key.append(None)  # not computed, and not ours to compute
+                step = queue.stretch.next.get(tuple(key)) or self._extend(key, inputs)
+                if step is not None:
+                    outputs, results = [], queue.results
+                    for spec in step.specs:
+                        x = Tensor(spec, None, self)
+                        slots[x.serial] = len(results)
+                        results.append(ref(x))
+                        outputs.append(x)
+                    queue.stretch = step
+                    if step.checks or not self.fuse:
+                        self._after_step()
+                    return outputs
+            except BaseException:
+                queue.rewind()
+                raise
+            queue.rewind()
+        return self._execute_otherwise(key, inputs)
+
+    def call(self, program: Program, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        if len(program.nodes) > self.max_pending:
+            return super().call(program, inputs)
+        return self.execute(program, inputs, ())
+
+    def _extend(self, key: list[Any], inputs: Sequence[Tensor]) -> Stretch | None:
+        """Add a step to the trie; None if this op cannot join the stretch as it stands."""
+        op, attrs, *operands = key
+        stretch = self._queue.stretch
+        if None in operands or (op is SLICE and self._slice_moves(attrs, operands)):
+            return None
+        step = stretch.extended(op, attrs, operands, [x.spec for x in inputs])
+        # A long stretch ends where it seems to start over, so a loop's pieces are one program.
+        repeats = (step.op, step.specs) == (step.first.op, step.first.specs)
+        full = step.ops > self.max_pending or step.bytes > _MAX_BYTES
+        if stretch.length and (full or (repeats and 4 * stretch.length > self.max_pending)):
+            self._cut = True
+            return None
+        stretch.next[tuple(key)] = step
+        self._stretches.grew()
+        return step
+
+    def _slice_moves(self, attrs: Attrs, operands: list[Any]) -> bool:
+        """Whether this slice has been taken here before, from other offsets, as `data[i:i + n]`."""
+        return self._queue.stretch.memo.setdefault((*attrs[1:], *operands), attrs) != attrs
+
+    def _execute_otherwise(self, key: list[Any], inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        op, attrs, *operands = key
+        if None in operands:
+            for x, operand in zip(inputs, operands, strict=True):
+                if operand is None:
+                    x.computed()  # without our lock, or two queues could wait for each other
+        elif op is SLICE and not self._cut:
+            starts = [number(start, int64) for start in attrs[0]]  # numbers cause no compile
+            return self.execute(MOVING_SLICE, [*inputs, *starts], attrs[1:])
+        return self.execute(op, inputs, attrs)
+
+    def _after_step(self) -> None:
+        queue = self._queue
+        queue.check_last_step()
+        if queue.failing or not self.fuse:
+            self._cut = True
+            if isinstance(queue.stretch.op, Op) or not self.fuse:
+                self._flush()  # a graph first makes the writes that precede its failing check
+
+    def _flush(self) -> None:
+        queue = self._queue
+        plans = len(queue.stretch.memo)
+        error = queue.run(self._policy)
+        if len(queue.stretch.memo) > plans:
+            self._stretches.grew(by=100 + queue.stretch.ops)
+        self._queue, self._cut = Queue(self._stretches.root), False
+        self._last_results = queue.results
+        if error:
+            raise error
+
+    def resolve(self, tensor: Tensor) -> None:
+        with self._lock:
+            if tensor.buffer is None and tensor.owner is self:
+                self._flush()
+        if tensor.owner is not self:
+            tensor.owner.resolve(tensor)
+
+    def read(self, variables: Sequence[Variable]) -> Sequence[Tensor]:
+        return [variable.value for variable in variables]
+
+    def write(
+        self, variables: Sequence[Variable], values: Sequence[Tensor], later_checks: int = 0
+    ) -> None:
+        with self._lock:
+            if self._queue.stretch.length:
+                self._queue.write(variables, values, later_checks)
+            else:
+                for variable, value in zip(variables, values, strict=True):
+                    variable.value = value
+
+    def on_host(self, function: Callable[[Any], Any], x: Tensor, spec: TensorSpec) -> Tensor:
+        buffer = x.computed()
+        return number(function(buffer.item() if hasattr(buffer, "item") else buffer), spec.dtype)
+
+    def cut(self) -> None:
+        # Taken at the next op or read: by then the step's temporaries are no longer held.
+        self._cut = bool(self._queue.stretch.length)
+        if self._queue.failing:
+            self.sync()
+
+    def sync(self) -> None:
+        with self._lock:
+            if self._queue.stretch.length:
+                self._flush()
+            tensors = [result() for result in self._last_results]
+        jax.block_until_ready([x.buffer for x in tensors if x is not None])
+
+    def __enter__(self) -> Self:
+        """Takes the place of the eager context at the bottom, so open tapes go on recording."""
+        if self.entered:
+            raise ArgumentError("this EagerContext is already entered")
+        self._above: AbstractContext | None = None
+        self.parent = current.context
+        while not isinstance(self.parent, RootContext):
+            self._above, self.parent = self.parent, self.parent.parent
+        self.parent.sync()
+        self.entered = True
+        if isinstance(self.parent, EagerContext):
+            self._put_at_bottom(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.entered = False
+        self._put_at_bottom(self.parent)
+        self.sync()
+
+    def _put_at_bottom(self, context: AbstractContext) -> None:
+        if self._above is None:
+            current.context = context
+        else:
+            self._above.parent = context
+
+
+def sync() -> None:
+    """Wait for all of this thread's queued work. Only timing needs it."""
+    current.context.sync()

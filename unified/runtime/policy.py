@@ -1,0 +1,40 @@
+"""When a stretch is worth a compile. Decided by counts, so every run gives the same bits."""
+
+import collections
+
+from unified.runtime.plan import Plan
+
+_SHORT = 4  # so few ops that a compile costs about as much as one op's
+_PATIENCE = 4
+_FREQUENT = 32
+_MAX_KNOWN = 50_000
+
+
+class CompilePolicy:
+    """Compiles on first sight, until new stretches keep coming that are only new arrangements of
+    known ops, as with a different tree each step. Those run op by op, unless they come back.
+    """
+
+    def __init__(self) -> None:
+        self._known: set[int] = set()
+        self._streak = 0
+        self._recent: collections.deque[Plan] = collections.deque(maxlen=3)
+
+    def should_compile(self, plan: Plan) -> bool:
+        program = plan.program
+        if len(program.nodes) <= _SHORT:
+            return True
+        plan.sightings += 1
+        if plan.sightings == 1:
+            ops = {
+                hash((node.op, node.attrs, *[program.specs[value] for value in node.inputs]))
+                for node in program.nodes
+            }
+            self._streak = self._streak + 1 if 10 * len(ops - self._known) <= len(ops) else 0
+            if len(self._known) > _MAX_KNOWN:
+                self._known.clear()
+            self._known |= ops
+        if self._streak <= _PATIENCE or plan.sightings >= _FREQUENT or plan in self._recent:
+            return True
+        self._recent.append(plan)
+        return False

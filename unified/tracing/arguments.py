@@ -1,0 +1,131 @@
+"""Sorts a traced function's arguments into graph inputs and what selects the graph."""
+
+import operator
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from unified.core import nest
+from unified.core.convert import from_host
+from unified.core.tensor import Tensor
+from unified.core.thread import current
+from unified.tracing.guards import value_key
+
+
+class Arguments:
+    """`tensors` are the graph's inputs, each once; `objects` are known by identity; `key` says
+    which graph fits: the nesting, specs and Python values, and which tensors are one object.
+    """
+
+    __slots__ = (
+        "_args",
+        "_kwargs",
+        "_leaves",
+        "_passed",
+        "_structure",
+        "key",
+        "objects",
+        "tensors",
+    )
+
+    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self._args, self._kwargs = args, kwargs
+        self.tensors: list[Tensor] = []
+        self.objects: list[Any] = []
+        self._leaves: Sequence[Any]
+        if not kwargs and _ARRAYS.issuperset(map(type, args)):
+            self._leaves, self._structure = args, None
+        else:
+            self._leaves, self._structure = nest.flatten((args, kwargs))
+        self._passed = []
+        key: list[Hashable] = [self._structure, current.modes()]
+        positions: dict[int, int] = {}
+        for leaf in self._leaves:
+            if id(leaf) in positions:
+                key.append(positions[id(leaf)])
+                leaf = self.tensors[positions[id(leaf)]]
+            elif type(leaf) is Tensor or _is_numeric_array(leaf):
+                positions[id(leaf)] = len(self.tensors)
+                leaf = leaf if type(leaf) is Tensor else from_host(leaf)
+                self.tensors.append(leaf)
+                key.append(leaf.spec)
+            elif (by_value := value_key(leaf)) is not None:
+                key.append(by_value)
+            else:
+                self.objects.append(leaf)
+                key.append((id(leaf),))
+            self._passed.append(leaf)
+        self.key = tuple(key)
+
+    def replaced(self, tensors: Sequence[Tensor]) -> "Arguments":
+        """The same arguments with other tensors."""
+        by_serial = {old.serial: new for old, new in zip(self.tensors, tensors, strict=True)}
+        leaves = [by_serial[x.serial] if type(x) is Tensor else x for x in self._passed]
+        if self._structure is None:
+            return Arguments(tuple(leaves), {})
+        return Arguments(*nest.unflatten(self._structure, leaves))
+
+    def call(self, function: Any) -> tuple[Any, bool]:
+        """Call with tensors in place of arrays. Also says whether the call changed a container."""
+        if self._structure is None:
+            return function(*self._passed), False
+        original = passed = (self._args, self._kwargs)
+        if not all(map(operator.is_, self._leaves, self._passed)):
+            passed = nest.unflatten(self._structure, self._passed)
+        copies = _copies(original, passed)
+        try:
+            result = function(*passed[0], **passed[1])
+        finally:
+            leaves, structure = nest.flatten(passed)
+            changed = structure != self._structure or any(
+                map(operator.is_not, leaves, self._passed)
+            )
+            if changed:
+                _copy_back(copies)
+        return result, changed
+
+
+_ARRAYS = {Tensor, np.ndarray}
+
+
+def _is_numeric_array(x: Any) -> bool:
+    return (type(x) in (np.ndarray, np.memmap) and x.dtype.kind not in "OSUTmM") or isinstance(
+        x, jax.Array
+    )
+
+
+def _members(container: Any) -> Any:
+    """The container's contents, as a list or dict that can be changed."""
+    return (
+        container
+        if isinstance(container, list | tuple | dict)
+        else getattr(container, "__dict__", ())
+    )
+
+
+def _copies(original: Any, passed: Any) -> dict[int, tuple[Any, Any]]:
+    """Everything in `passed` that stands in for something of the caller's, with the original."""
+    if original is passed:
+        return {}
+    copies = {id(passed): (original, passed)}
+    members = _members(passed)
+    for key in members if isinstance(members, dict) else range(len(members)):
+        copies |= _copies(_members(original)[key], members[key])
+    return copies
+
+
+def _copy_back(copies: dict[int, tuple[Any, Any]]) -> None:
+    """Make the caller's containers show what the function did to their copies."""
+
+    def restored(x: Any) -> Any:
+        return copies[id(x)][0] if id(x) in copies else x
+
+    for original, passed in copies.values():
+        members = _members(passed)
+        if isinstance(members, list):
+            original[:] = map(restored, members)
+        elif isinstance(members, dict):
+            _members(original).clear()
+            _members(original).update({key: restored(x) for key, x in members.items()})
