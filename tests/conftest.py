@@ -1,0 +1,38 @@
+import functools
+
+import hypothesis
+import pytest
+
+import unified as un
+
+hypothesis.settings.register_profile(
+    "quick", max_examples=25, deadline=None, derandomize=True, database=None
+)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def fresh_context():
+    """No test inherits another's queue, compile history or random stream."""
+    with un.EagerContext():
+        un.random.seed(0)
+        yield
+
+
+@pytest.fixture(params=["op_by_op", "fused", "traced"])
+def mode(request):
+    """A decorator that makes a function run in this mode."""
+    with un.EagerContext(fuse=request.param != "op_by_op"):
+        traced = request.param == "traced"
+        yield functools.partial(un.function, strict=True) if traced else lambda fn: fn
+
+
+@pytest.fixture
+def run(mode):
+    """Calls a function without side effects three times, so that the traced result is a replay."""
+
+    def call(fn, *args):
+        fn = mode(fn)
+        return [fn(*args) for _ in range(3)][-1]
+
+    return call

@@ -1,0 +1,61 @@
+"""Every row of the table: values, two orders of gradient, and the three modes."""
+
+import numpy as np
+import pytest
+
+import gradients as gr
+import unified as un
+from tests.support import OpLog, as_tuple, assert_close, dot, random_like, slope, tape_slope
+from tests.table import DIFFERENTIABLE, ROWS
+from unified.core.op import OPS
+
+BUILT_IN = dict(OPS)
+# They act on variables, and have test files of their own.
+STATEFUL = {"assign", "random"}
+
+
+def weighted(row):
+    """The row's function and its reference, each summed to a scalar with the same weights."""
+    weights = random_like(list(map(np.asarray, as_tuple(row.reference(*row.inputs())))), seed=1)
+    return (
+        lambda *xs: dot(as_tuple(row.function(*xs)), weights) ** 2,
+        lambda *xs: dot(as_tuple(row.reference(*xs)), weights) ** 2,
+    )
+
+
+@pytest.mark.parametrize("row", ROWS, ids=str)
+def test_values_match_the_reference(row, run):
+    inputs = row.inputs()
+    actual = as_tuple(run(row.function, *map(un.asarray, inputs)))
+    expected = as_tuple(row.reference(*inputs))
+    assert_close(actual, expected, 1e-10)
+    assert [x.dtype for x in actual] == [np.asarray(x).dtype for x in expected]
+
+
+@pytest.mark.parametrize("row", DIFFERENTIABLE, ids=str)
+def test_gradient_matches_finite_differences(row, run):
+    inputs, (ours, reference) = row.inputs(), weighted(row)
+    direction = random_like(inputs, seed=2)
+    assert_close(run(tape_slope(ours, direction), *inputs), slope(reference, inputs, direction))
+
+
+@pytest.mark.parametrize("row", DIFFERENTIABLE, ids=str)
+def test_second_gradient_matches_finite_differences(row):
+    inputs, (ours, _) = row.inputs(), weighted(row)
+    first, direction = tape_slope(ours, random_like(inputs, seed=2)), random_like(inputs, seed=3)
+    assert_close(tape_slope(first, direction)(*inputs), slope(first, inputs, direction))
+
+
+def test_every_op_has_a_rule_or_is_declared_not_differentiable():
+    assert [name for name, op in BUILT_IN.items() if op not in gr.registry] == []
+
+
+def test_every_op_is_run_by_some_row():
+    with un.TracingContext(), OpLog() as log:
+        for row in ROWS:
+            inputs = row.inputs()
+            function, direction = row.function, random_like(inputs, seed=2)
+            if row.differentiable:
+                function = tape_slope(tape_slope(weighted(row)[0], direction), direction)
+            function(*map(un.asarray, inputs))
+    assert BUILT_IN.keys() - set(log.names) == STATEFUL
