@@ -1,6 +1,11 @@
 """Unified: write a model once, run it eagerly or traced, and take its gradients."""
 
 from unified import nn, optim, random, tree
+from unified._exports.control import *  # noqa: F403
+from unified._exports.forward import *  # noqa: F403
+from unified._exports.graph import *  # noqa: F403
+from unified._exports.linalg import *  # noqa: F403
+from unified._exports.training import *  # noqa: F403
 from unified.core import monitoring
 from unified.core import thread as _thread
 from unified.core.context import AbstractContext, current_context

@@ -1,0 +1,3 @@
+"""Names for `gr`."""
+
+__all__: list[str] = []

@@ -1,0 +1,1 @@
+"""Export lists of work in progress."""

@@ -1,0 +1,3 @@
+"""Names for `un`."""
+
+__all__: list[str] = []
