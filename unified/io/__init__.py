@@ -1,0 +1,1 @@
+"""Files: safetensors, on any file system that fsspec knows."""
