@@ -168,16 +168,9 @@ class Tape(AbstractContext):
         return (self._slots[x.serial],) if x.serial in self._slots else ()
 
     def _seeds(self, target: Any, output_gradients: Any) -> tuple["Targets", list[Tensor]]:
-        leaves, _ = nest.flatten(target)
-        given = [None] * len(leaves)
-        if output_gradients is not None:
-            single = isinstance(target, Tensor)
-            given = [output_gradients] if single else nest.flatten(output_gradients)[0]
-        if len(given) != len(leaves):
-            raise ArgumentError(f"{len(leaves)} targets got {len(given)} output gradients")
         targets = []
         seeds: list[Tensor] = []
-        for x, seed in zip(leaves, given, strict=True):
+        for x, seed in _paired(target, output_gradients):
             if not isinstance(x, Tensor):
                 raise DTypeError(
                     f"the target must be a tensor computed under the tape, not {type(x).__name__}"
@@ -197,6 +190,22 @@ class Tape(AbstractContext):
 
 
 Targets = tuple[tuple[int, TensorSpec, bool], ...]  # slot, spec, and whether a gradient is given
+
+
+def _paired(target: Any, given: Any) -> list[tuple[Any, Any]]:
+    """Each target with its output gradient, which may itself be a list of numbers, or None."""
+    leaves, structure = nest.flatten(target)
+    if structure is None or given is None:
+        return [(x, given) for x in leaves]
+    if isinstance(target, dict):
+        if isinstance(given, dict) and given.keys() == target.keys():
+            return [pair for key in target for pair in _paired(target[key], given[key])]
+    elif isinstance(target, tuple | list):
+        if isinstance(given, tuple | list) and len(given) == len(target):
+            return [pair for pairs in map(_paired, target, given) for pair in pairs]
+    elif (flat := nest.flatten(given))[1] == structure:
+        return list(zip(leaves, flat[0], strict=True))
+    raise ArgumentError("the output gradients must be nested like the targets, one for each")
 
 
 def _trace_backward(
