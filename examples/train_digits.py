@@ -48,9 +48,8 @@ def train(name, compile_step, training, held_out):
 
     model.eval()
     accuracy = float((model(held_out[0]).argmax(1) == held_out[1]).mean())
-    print(
-        f"{name}: held-out accuracy {accuracy:.1%}, {statistics.median(seconds) * 1e3:.3f} ms a step"
-    )
+    milliseconds = statistics.median(seconds) * 1e3
+    print(f"{name}: held-out accuracy {accuracy:.1%}, {milliseconds:.3f} ms a step")
     return losses, accuracy
 
 

@@ -15,7 +15,7 @@ class Step:
 
     def __init__(self, previous: Self | None = None) -> None:
         self.previous = previous
-        self.next: dict[Hashable, Self] = {}
+        self.next: dict[Hashable, Any] = {}  # steps of the same class
         self.memo: dict[Hashable, Any] = {}
 
     def path(self) -> list[Self]:

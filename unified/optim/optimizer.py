@@ -1,76 +1,22 @@
-"""What all optimizers share: parameter groups, learning rates, and a step that is one graph."""
+"""What all optimizers share: parameter groups, the step, and state that can be saved."""
 
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
-from typing import Any, ClassVar, TypeAlias
+from collections.abc import Iterator, Mapping
+from itertools import compress
+from typing import Any, ClassVar
 
 import numpy as np
 
-from unified.core.convert import number
-from unified.core.dtypes import float32, float64, promote
+from unified.core.convert import TensorLike, as_tensor, number
+from unified.core.dtypes import float64
 from unified.core.errors import ArgumentError, ShapeError
-from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.thread import current
-from unified.core.variable import ASSIGN, Variable
+from unified.core.variable import Variable
+from unified.optim.group import Group, LearningRate
 from unified.optim.matching import Matcher, variables_in
-from unified.tracing.composite import composite
-from unified.tracing.guards import Unguarded
+from unified.optim.update import update_group
 
-LearningRate: TypeAlias = float | Tensor | Callable[[int], float]
-
-_RATE = TensorSpec((), float64)
-
-
-class _Schedule(Unguarded):
-    """Called on the host at every step, traced or not, so it may be any Python."""
-
-    def __init__(self, function: Callable[[int], float]) -> None:
-        self.function = function
-
-
-class Group(MutableMapping[str, Any]):
-    """Parameters and their options, as a dict like PyTorch's; also their state."""
-
-    def __init__(self, params: list[Variable], options: Mapping[str, Any], steps: Variable) -> None:
-        self.params, self.options, self._steps = params, dict(options), steps
-        self._rate = Variable(0.0, trainable=False, dtype=float64)
-        self._schedule: _Schedule | None = None
-        self["lr"] = self.options.pop("lr")
-        self.counts = Variable(np.zeros(len(params), np.int32))  # each parameter's updates
-        self.state: dict[str, list[Variable]] = {}
-
-    def rate(self) -> Tensor:
-        """The learning rate for the next step."""
-        context = current.context
-        if self._schedule is None:
-            return context.read((self._rate,))[0]
-        return context.on_host(self._schedule.function, context.read((self._steps,))[0], _RATE)
-
-    def __getitem__(self, key: str) -> Any:
-        if key == "lr":
-            return float(self.rate())
-        return self.params if key == "params" else self.options[key]
-
-    def __setitem__(self, key: str, value: Any) -> None:
-        if key == "lr":
-            if isinstance(value, int | float) and not value >= 0:
-                raise ArgumentError(f"a learning rate cannot be {value}")
-            if not callable(value):
-                self._rate.assign(value)
-            self._schedule = _Schedule(value) if callable(value) else None
-        elif key == "params":
-            raise ArgumentError("a group's parameters are fixed; use add_param_group")
-        else:
-            self.options[key] = value
-
-    def __delitem__(self, key: str) -> None:
-        del self.options[key]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(["params", "lr", *self.options])
-
-    def __len__(self) -> int:
-        return 2 + len(self.options)
+__all__ = ["LearningRate", "Optimizer"]
 
 
 class Optimizer:
@@ -110,7 +56,8 @@ class Optimizer:
             if not options.get(name, 0) >= 0:
                 raise ArgumentError(f"{name} cannot be {options[name]}")
         group = Group(list(dict.fromkeys(named.values())), options, self.steps)
-        self._state(group, self.settings(group.options)[0])
+        for name in self.settings(group.options)[0]:
+            group.state_variables(name)  # now, so that the first step is like the second
         self.param_groups.append(group)
         self._named = self._named | named
         self._match = Matcher(self._named)
@@ -140,7 +87,10 @@ class Optimizer:
 
     @staticmethod
     def update(param: Tensor, grad: Tensor, state: dict[str, Tensor], **values: Any) -> Tensor:
-        """One parameter's next value. It replaces the entries of `state` with theirs."""
+        """A parameter's next value. It replaces the entries of `state` with theirs.
+
+        It must work element by element: small parameters arrive joined into one vector.
+        """
         raise NotImplementedError
 
     def step(self, grads: Any) -> None:
@@ -158,33 +108,74 @@ class Optimizer:
     def _updated(
         self, group: Group, found: dict[Variable, Any]
     ) -> tuple[list[Variable], list[Tensor]]:
-        active = tuple([i for i, param in enumerate(group.params) if param in found])
-        if not active:
-            return [], []
         names, values = self.settings(group.options)
-        columns = [group.params, *self._state(group, names)]
-        variables = [column[i] for column in columns for i in active] + [group.counts]
-        numbers = {name: x for name, x in values.items() if type(x) is not bool}
-        return variables, _update_group(
-            *[found[param] for param in variables[: len(active)]],
+        active = list(map(found.__contains__, group.params))
+        if not any(active):
+            return [], []
+        if not all(active) and any(len({active[i] for i in pack}) > 1 for pack in group.packs):
+            group.repack(active, {name: group.state_by_parameter(name) for name in group.state})
+        chosen = [active[pack[0]] for pack in group.packs]
+        packs = tuple(compress(group.packs, chosen))
+        variables = [group.params[i] for pack in packs for i in pack]
+        grads = list(map(found.__getitem__, variables))
+        for name in names:
+            variables += compress(group.state_variables(name), chosen)
+        variables.append(group.counts)
+        numbers, flags = {"lr": group.rate()}, {}
+        for name, value in values.items():
+            if type(value) is bool:
+                flags[name] = value
+            else:
+                numbers[name] = number(value, float64)
+        return variables, update_group(
+            *grads,
             *current.context.read(variables),
-            group.rate(),
-            *[number(x, float64) for x in numbers.values()],
+            *numbers.values(),
             rule=type(self),
-            active=active,
+            packs=packs,
             state_names=names,
-            number_names=("lr", *numbers),
-            **{name: x for name, x in values.items() if type(x) is bool},
+            number_names=tuple(numbers),
+            **flags,
         )
 
-    def _state(self, group: Group, names: tuple[str, ...]) -> list[list[Variable]]:
-        for name in names:
-            if name not in group.state:
-                group.state[name] = [
-                    Variable(np.zeros(param.shape, promote(param.dtype, float32)), trainable=False)
-                    for param in group.params
-                ]
-        return [group.state[name] for name in names]
+    def state_dict(self) -> dict[str, Tensor]:
+        """A snapshot: "steps", "lr.<group>", and each parameter's "<parameter>.<name>"."""
+        state: dict[str, TensorLike] = {"steps": self.steps}
+        for index, group in enumerate(self.param_groups):
+            if not group.scheduled:
+                state[f"lr.{index}"] = group.rate()
+            columns = {name: group.state_by_parameter(name) for name in group.state}
+            for name, values in {"step": list(group.counts.numpy()), **columns}.items():
+                state.update(zip(self._keys(group, name), values, strict=True))
+        return {key: as_tensor(value) for key, value in state.items()}
+
+    def load_state_dict(self, state: Mapping[str, TensorLike]) -> None:
+        """Go on from a `state_dict`. If anything does not fit, nothing is changed."""
+        own = self.state_dict()
+        if own.keys() != state.keys():
+            raise ArgumentError(
+                f"the state does not fit {type(self).__name__}: missing "
+                f"{sorted(own.keys() - state.keys())}, "
+                f"unexpected {sorted(state.keys() - own.keys())}"
+            )
+        state = {key: as_tensor(value) for key, value in state.items()}
+        for key, value in state.items():
+            if value.shape != own[key].shape or value.spec.kind != own[key].spec.kind:
+                raise ShapeError(f"{key}: cannot assign {value.spec} to state of {own[key].spec}")
+        self.steps.assign(int(state["steps"]))
+        for index, group in enumerate(self.param_groups):
+            if not group.scheduled:
+                group["lr"] = float(state[f"lr.{index}"])
+            counts = [int(state[key]) for key in self._keys(group, "step")]
+            group.counts.assign(np.array(counts, np.int32))
+            group.repack(
+                counts,
+                {name: [state[key] for key in self._keys(group, name)] for name in group.state},
+            )
+
+    def _keys(self, group: Group, name: str) -> list[str]:
+        paths = {variable: path for path, variable in reversed(self._named.items())}
+        return [f"{paths[param]}.{name}" for param in group.params]
 
 
 def _is_group(item: Any) -> bool:
@@ -193,40 +184,3 @@ def _is_group(item: Any) -> bool:
 
 def _successor(count: int) -> int:
     return count + 1
-
-
-@composite
-def _update_group(
-    *tensors: Tensor,
-    rule: type[Optimizer],
-    active: tuple[int, ...],
-    state_names: tuple[str, ...],
-    number_names: tuple[str, ...],
-    **flags: bool,
-) -> list[Tensor]:
-    """From (gradients, parameters, each kind of state, counts, numbers) to their new values."""
-    n, end = len(active), len(tensors) - len(number_names) - 1
-    grads, params, *state = (list(tensors[start : start + n]) for start in range(0, end, n))
-    counts, *numbers = tensors[end:]
-    counts += 1 if n == counts.size else np.isin(range(counts.size), active).astype(counts.dtype)
-    values = rule.prepare(counts, **dict(zip(number_names, numbers, strict=True)), **flags)
-    for i, (param, grad) in enumerate(zip(params, grads, strict=True)):
-        if grad.shape != param.shape:
-            raise ShapeError(f"a gradient of {grad.spec} does not fit a parameter of {param.spec}")
-        dtype = promote(param.dtype, float32)
-        own = {
-            name: _for_parameter(x, active[i], np.finfo(dtype).dtype) for name, x in values.items()
-        }
-        kept = {name: column[i] for name, column in zip(state_names, state, strict=True)}
-        params[i] = ASSIGN(
-            rule.update(param.astype(dtype), grad.astype(dtype), kept, **own), spec=param.spec
-        )
-        for name, column in zip(state_names, state, strict=True):
-            column[i] = ASSIGN(kept[name], spec=column[i].spec)
-    return [*params, *(x for column in state for x in column), counts]
-
-
-def _for_parameter(value: Any, position: int, dtype: Any) -> Any:
-    if not isinstance(value, Tensor):
-        return value
-    return value.astype(dtype)[position] if value.ndim else value.astype(dtype)
