@@ -11,6 +11,10 @@ from unified.core.tensor import Tensor
 from unified.core.thread import current
 
 
+class CheckError(Error, ValueError, RuntimeError):
+    """The condition of `un.check` is false, or a loop has run out of steps."""
+
+
 class Complaint(NamedTuple):
     """The error that a check raises. `{}` in the message stands for the offending value."""
 
@@ -18,8 +22,14 @@ class Complaint(NamedTuple):
     message: str
     line: str
 
+    @property
+    def prompt(self) -> bool:
+        """Whether the queue runs at once to make this check, rather than at the next read."""
+        return self.kind is CheckError
+
     def error(self, value: int) -> Error:
-        return self.kind(self.message.replace("{}", str(value), 1), self.line)
+        message = self.message if self.prompt else self.message.replace("{}", str(value), 1)
+        return self.kind(message, self.line)
 
 
 def _find_offender(x: Any, *, low: int, high: int, allowed: int | None) -> Any:
