@@ -2,16 +2,19 @@
 
 import math
 
-from unified.core.convert import TensorLike
-from unified.core.dtypes import BOOL
-from unified.core.errors import ShapeError
+from unified.core.convert import TensorLike, as_tensor
+from unified.core.dtypes import BOOL, FLOAT
+from unified.core.errors import DTypeError, ShapeError
 from unified.core.tensor import Tensor
 from unified.nn.functional.activations import dropout
+from unified.nn.functional.checks import broadcasts_to, misfit
 from unified.ops.activations import SOFTMAX
 from unified.ops.contraction import matmul
 from unified.ops.creation import arange
 from unified.ops.logic import where
 from unified.tracing.composite import composite
+
+_NAME = "scaled_dot_product_attention"
 
 
 def scaled_dot_product_attention(
@@ -28,6 +31,9 @@ def scaled_dot_product_attention(
     A bool mask is true where a query may look; a float mask is added. A query that may look
     nowhere gives zeros.
     """
+    key, value = as_tensor(key), as_tensor(value)
+    if key.shape[-2:-1] != value.shape[-2:-1]:
+        raise misfit(_NAME, key, value, why="there must be one value for each key")
     weights = attention_weights(query, key, attn_mask, is_causal=is_causal, scale=scale)
     return matmul(dropout(weights, dropout_p), value)
 
@@ -37,11 +43,13 @@ def attention_weights(
     query: Tensor, key: Tensor, mask: Tensor | None, *, is_causal: bool, scale: float | None
 ) -> Tensor:
     if min(query.ndim, key.ndim) < 2 or query.shape[-1] != key.shape[-1]:
-        raise ShapeError(
-            f"attention cannot take {query.spec} and {key.spec}: their widths must agree"
-        )
+        raise misfit(_NAME, query, key, why="their widths must agree")
     scores = (query @ key.mT) * (query.shape[-1] ** -0.5 if scale is None else scale)
     if mask is not None:
+        if mask.spec.kind not in (BOOL, FLOAT):
+            raise misfit(_NAME, mask, why="a mask is bool or floating-point", kind=DTypeError)
+        if not broadcasts_to(mask.shape, scores.shape):
+            raise misfit(_NAME, query, mask, why=f"the mask must broadcast to {scores.shape}")
         scores = (
             where(mask, scores, -math.inf)
             if mask.spec.kind == BOOL

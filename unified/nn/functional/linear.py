@@ -6,6 +6,7 @@ from unified.core.convert import TensorLike, as_tensor
 from unified.core.dtypes import FLOAT
 from unified.core.errors import DTypeError, ShapeError
 from unified.core.tensor import Tensor
+from unified.nn.functional.checks import check_shapes
 from unified.ops.checks import check_indices
 from unified.ops.contraction import CONTRACT
 from unified.ops.creation import astype
@@ -35,6 +36,7 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
             f"linear cannot take {x.spec} and {weight.spec}: the input's last size must be the "
             "second of the weight's two"
         )
+    check_shapes("linear", weight, weight.shape[:1], bias=bias)
     batch = ascii_letters[2 : x.ndim + 1]
     y = CONTRACT(cast_for("linear", x, weight), weight, labels=(batch + "a", "ba", batch + "b"))
     return y if bias is None else y + bias

@@ -8,6 +8,7 @@ from unified.core.convert import TensorLike
 from unified.core.errors import ArgumentError, ShapeError
 from unified.core.spec import Shape
 from unified.core.tensor import Tensor
+from unified.nn.functional.checks import check_shapes, misfit
 from unified.nn.functional.linear import cast_for
 from unified.ops.convolution import CONV
 from unified.ops.pooling import MAX_POOL
@@ -50,11 +51,17 @@ def _window(size: Sizes, stride: Sizes, padding: Sizes | str, dilation: Sizes, r
 
 
 def _channels_last(name: str, x: Tensor, rank: int, layer: Callable[[Tensor], Tensor]) -> Tensor:
-    if x.ndim == rank + 1:
-        return _channels_last(name, x[None], rank, layer)[0]
-    if x.ndim != rank + 2:
+    if x.ndim not in (rank + 1, rank + 2):
         raise ShapeError(f"{name} needs (batch, channels) and {rank} spatial axes, got {x.spec}")
-    return moveaxis(layer(moveaxis(x, 1, -1)), -1, 1)
+    y = moveaxis(layer(moveaxis(x if x.ndim == rank + 2 else x[None], 1, -1)), -1, 1)
+    return y if x.ndim == rank + 2 else y[0]
+
+
+def _fitting(name: str, x: Tensor, window: Window) -> Window:
+    sizes = zip(x.shape[-len(window.size) :], window.padding, window.span, strict=True)
+    if any(size + sum(pads) < span for size, pads, span in sizes):
+        raise misfit(name, x, why=f"a window of {window.span} does not fit in it")
+    return window
 
 
 @composite
@@ -70,6 +77,7 @@ def _conv(
     name = f"conv{rank}d"
     if weight.ndim != rank + 2 or groups < 1 or weight.shape[0] % groups:
         raise ShapeError(f"{name} cannot take {x.spec} and {weight.spec} in {groups} groups")
+    check_shapes(name, weight, weight.shape[:1], bias=bias)
 
     def convolve(images: Tensor) -> Tensor:
         if images.shape[-1] != weight.shape[1] * groups:
@@ -77,7 +85,8 @@ def _conv(
                 f"{name} cannot take {x.spec} and {weight.spec}: the weight is for "
                 f"{weight.shape[1] * groups} channels, and the input has {images.shape[-1]}"
             )
-        y = CONV(images, weight, window=_window(weight.shape[2:], *geometry, rank), groups=groups)
+        window = _fitting(name, x, _window(weight.shape[2:], *geometry, rank))
+        y = CONV(images, weight, window=window, groups=groups)
         return y if bias is None else y + bias
 
     return _channels_last(name, cast_for(name, x, weight), rank, convolve)
@@ -93,7 +102,7 @@ def _max_pool(
 
     def pool(images: Tensor) -> Tensor:
         fitted = _rounded_up(window, images.shape[1:-1]) if ceil_mode else window
-        return MAX_POOL.apply(images, window=fitted)[0]
+        return MAX_POOL.apply(images, window=_fitting(f"max_pool{rank}d", x, fitted))[0]
 
     return _channels_last(f"max_pool{rank}d", x, rank, pool)
 

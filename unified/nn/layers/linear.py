@@ -1,6 +1,7 @@
 """Linear and embedding layers."""
 
 from unified.core.convert import TensorLike
+from unified.core.errors import ArgumentError
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.nn import init
@@ -27,6 +28,8 @@ class Embedding(Module):
         self, num_embeddings: int, embedding_dim: int, padding_idx: int | None = None
     ) -> None:
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
+        if padding_idx is not None and not -num_embeddings <= padding_idx < num_embeddings:
+            raise ArgumentError(f"padding_idx {padding_idx} is not one of {num_embeddings} rows")
         self.padding_idx = padding_idx
         table = default_generator.numpy().standard_normal(
             TensorSpec((num_embeddings, embedding_dim)).shape

@@ -5,6 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from unified.core.convert import TensorLike, as_tensor
+from unified.core.dtypes import float32, promote
 from unified.core.errors import ShapeError
 from unified.core.spec import ShapeLike, as_shape
 from unified.core.tensor import Tensor
@@ -60,7 +61,9 @@ class _BatchNorm(Module):
             raise ShapeError(f"{type(self).__name__} needs an input with {axes} axes, got {x.spec}")
         count, momentum = self.num_batches_tracked, self.momentum
         # Without a momentum, the running statistics are the plain average of all batches.
-        rate = 1 / (count + 1) if momentum is None and count is not None else momentum or 0.0
+        rate: float | Tensor = momentum or 0.0
+        if momentum is None and count is not None:
+            rate = 1 / (count + 1).astype(promote(x.dtype, float32))
         statistics, training = (self.running_mean, self.running_var), self.training or count is None
         y = batch_norm(x, *statistics, self.weight, self.bias, training, rate, self.eps)
         if self.training and count is not None:

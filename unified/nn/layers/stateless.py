@@ -8,7 +8,7 @@ from unified.core.convert import TensorLike
 from unified.core.errors import DTypeError
 from unified.core.tensor import Tensor
 from unified.nn.functional import activations, losses
-from unified.nn.module import Module
+from unified.nn.module import Buffer, Module
 from unified.ops import elementwise, shape
 from unified.ops.activations import relu
 
@@ -36,6 +36,8 @@ class Stateless(Module):
             raise DTypeError(f"{type(self).__name__}: {error}") from None
         given.apply_defaults()
         vars(self).update(given.arguments)
+        if given.arguments.get("weight") is not None:  # saved with the model, as in PyTorch
+            self.weight = Buffer(given.arguments["weight"])
 
     def forward(self, *inputs: TensorLike) -> Tensor:
         return type(self).function(
