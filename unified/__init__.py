@@ -44,6 +44,7 @@ from unified.core.thread import default_dtype
 from unified.core.variable import Variable
 from unified.graph.graph import Graph
 from unified.ops import methods as _methods
+from unified.ops.arranging import flip, pad, repeat, roll, tile
 from unified.ops.contraction import matmul
 from unified.ops.creation import (
     arange,
@@ -58,6 +59,8 @@ from unified.ops.creation import (
     zeros,
     zeros_like,
 )
+from unified.ops.cumulative import cumprod, cumsum, cumulative_prod, cumulative_sum, diff
+from unified.ops.custom import define_op
 from unified.ops.elementwise import (
     abs,
     add,
@@ -73,6 +76,7 @@ from unified.ops.elementwise import (
     imag,
     log,
     log1p,
+    logaddexp,
     maximum,
     minimum,
     multiply,
@@ -93,7 +97,7 @@ from unified.ops.elementwise import (
     subtract,
     tanh,
 )
-from unified.ops.indexing import take
+from unified.ops.indexing import one_hot, segment_sum, take, take_along_axis
 from unified.ops.logic import (
     bitwise_and,
     bitwise_invert,
@@ -117,6 +121,7 @@ from unified.ops.logic import (
     not_equal,
     where,
 )
+from unified.ops.matrices import tril, triu
 from unified.ops.reductions import all, any, argmax, argmin, max, mean, min, prod, std, sum, var
 from unified.ops.shape import (
     broadcast_to,
@@ -135,6 +140,9 @@ from unified.ops.shape import (
 from unified.ops.shape import concat as concatenate
 from unified.ops.shape import permute_dims as transpose
 from unified.ops.slicing import split, unstack
+from unified.ops.sorting import argsort, searchsorted, sort, top_k
+from unified.ops.typeinfo import can_cast, finfo, iinfo, isdtype, result_type
+from unified.ops.updating import dynamic_slice, dynamic_update_slice
 from unified.runtime import process as _process
 from unified.runtime.eager import EagerContext, sync
 from unified.tracing.context import TracingContext
@@ -170,6 +178,7 @@ __all__ = [
     "arange",
     "argmax",
     "argmin",
+    "argsort",
     "asarray",
     "astype",
     "bfloat16",
@@ -181,6 +190,7 @@ __all__ = [
     "bitwise_xor",
     "bool",
     "broadcast_to",
+    "can_cast",
     "ceil",
     "clip",
     "complex64",
@@ -190,16 +200,26 @@ __all__ = [
     "conj",
     "cos",
     "counters",
+    "cumprod",
+    "cumsum",
+    "cumulative_prod",
+    "cumulative_sum",
     "current_context",
     "default_dtype",
+    "define_op",
+    "diff",
     "divide",
+    "dynamic_slice",
+    "dynamic_update_slice",
     "equal",
     "erf",
     "exp",
     "expand_dims",
     "expm1",
     "eye",
+    "finfo",
     "flatten",
+    "flip",
     "float16",
     "float32",
     "float64",
@@ -210,11 +230,13 @@ __all__ = [
     "function",
     "greater",
     "greater_equal",
+    "iinfo",
     "imag",
     "int8",
     "int16",
     "int32",
     "int64",
+    "isdtype",
     "isfinite",
     "isinf",
     "isnan",
@@ -223,6 +245,7 @@ __all__ = [
     "linspace",
     "log",
     "log1p",
+    "logaddexp",
     "logical_and",
     "logical_not",
     "logical_or",
@@ -240,9 +263,11 @@ __all__ = [
     "negative",
     "nn",
     "not_equal",
+    "one_hot",
     "ones",
     "ones_like",
     "optim",
+    "pad",
     "permute_dims",
     "positive",
     "pow",
@@ -252,12 +277,18 @@ __all__ = [
     "real",
     "reciprocal",
     "remainder",
+    "repeat",
     "reshape",
+    "result_type",
+    "roll",
     "round",
     "rsqrt",
+    "searchsorted",
+    "segment_sum",
     "sigmoid",
     "sign",
     "sin",
+    "sort",
     "split",
     "sqrt",
     "square",
@@ -270,9 +301,14 @@ __all__ = [
     "swapaxes",
     "sync",
     "take",
+    "take_along_axis",
     "tanh",
+    "tile",
+    "top_k",
     "transpose",
     "tree",
+    "tril",
+    "triu",
     "uint8",
     "uint16",
     "uint32",

@@ -68,3 +68,16 @@ register(
 register(
     "minimum", lambda g, x, y: _share(g, x > y, x == y), lambda g, x, y: _share(g, y > x, x == y)
 )
+
+
+def _softmax_weight(x: Tensor, y: Tensor) -> Tensor:
+    """exp(x) / (exp(x) + exp(y)). Equal infinities share evenly, where x - y would be NaN."""
+    tied = un.isinf(x) & (x == y)
+    return un.sigmoid(un.where(tied, 0, x) - un.where(tied, 0, y))
+
+
+register(
+    "logaddexp",
+    lambda g, x, y: g * _softmax_weight(x, y),
+    lambda g, x, y: g * _softmax_weight(y, x),
+)

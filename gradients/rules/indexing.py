@@ -4,7 +4,7 @@ from gradients.registry import not_differentiable, register
 from unified.ops.indexing import GATHER, SCATTER_ADD
 from unified.ops.slicing import SLICE, UNSLICE
 
-not_differentiable("flat_index")
+not_differentiable("flat_index", "flat_index_along")
 
 register(
     SLICE,

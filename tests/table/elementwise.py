@@ -16,7 +16,7 @@ ROWS = [
     *like_numpy("negative positive abs sign exp expm1 sin cos tanh square", real(2, 3)),
     *like_numpy("sqrt log log1p reciprocal", positive(2, 3)),
     *like_numpy("abs sign conj real imag exp", complexes(2, 3), suffix="-complex"),
-    *like_numpy("add subtract multiply maximum minimum", real(2, 3), real(2, 3)),
+    *like_numpy("add subtract multiply maximum minimum logaddexp", real(2, 3), real(2, 3)),
     *like_numpy("divide pow remainder", positive(2, 3), positive(2, 3)),
     *like_numpy("add multiply", real(2, 1), real(3), suffix="-broadcast"),
     *like_numpy("multiply", real(), real(2, 3), suffix="-scalar"),

@@ -53,9 +53,14 @@ def beside(x: TensorLike, other: Tensor) -> Tensor:
         return as_tensor(x)
     if kind <= other.spec.kind:
         return number(x, other.spec.dtype)
-    if kind == COMPLEX and other.spec.kind == FLOAT:
-        return number(x, dtypes.promote(other.spec.dtype, dtypes.complex64))
-    return number(x, default_for(kind))
+    return number(x, dtype_beside(kind, other.spec.dtype))
+
+
+def dtype_beside(kind: int, dtype: DType) -> DType:
+    """The dtype of a Python number of this kind, next to a tensor of `dtype`."""
+    if kind <= KINDS[dtype]:
+        return dtype
+    return dtypes.promote(dtype, dtypes.complex64) if KINDS[dtype] == FLOAT else default_for(kind)
 
 
 def default_for(kind: int) -> DType:

@@ -4,6 +4,7 @@ import builtins
 import functools
 from typing import Any, TypeAlias
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -41,6 +42,8 @@ def as_dtype(dtype: Any) -> DType:
     return result
 
 
+@functools.lru_cache(maxsize=1024)
 def promote(*dtypes: DType) -> DType:
     """The array API's promotion; an integer with a float gives that float."""
-    return np.dtype(functools.reduce(jnp.promote_types, dtypes))
+    with jax.enable_x64(True), jax.numpy_dtype_promotion("standard"):
+        return np.dtype(functools.reduce(jnp.promote_types, dtypes))

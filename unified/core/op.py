@@ -69,6 +69,14 @@ class Op:
         attrs = tuple(map(attributes.__getitem__, self.attributes))
         return current.context.execute(self, list(map(as_tensor, inputs)), attrs)
 
+    def has_effect(self, attrs: Attrs) -> bool:
+        """Whether it acts on the world outside, and so runs on the host, once and in order."""
+        return False
+
+    def run_on_host(self, context: Any, inputs: Sequence[Tensor], attrs: Attrs) -> Sequence[Tensor]:
+        """How the eager `context` runs an op that has an effect."""
+        raise NotImplementedError
+
     def named(self, attrs: Attrs) -> dict[str, Any]:
         return dict(zip(self.attributes, attrs, strict=True))
 

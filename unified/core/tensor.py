@@ -194,5 +194,7 @@ class Tensor:
     swapaxes: ClassVar[_Method]
     transpose: ClassVar[_Method]
     var: ClassVar[_Method]
+    __setitem__: ClassVar[Callable[..., None]]
+    at: Any
     T: Tensor
     mT: Tensor

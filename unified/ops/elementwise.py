@@ -41,6 +41,7 @@ floor_divide = binary("floor_divide", _floor_divide, "x // y; 0 for integers ove
 remainder = binary("remainder", jnp.remainder, "x % y, with the sign of y.", REAL)
 maximum = binary("maximum", jnp.maximum, "The larger of x and y; NaN if either is.", REAL)
 minimum = binary("minimum", jnp.minimum, "The smaller of x and y; NaN if either is.", REAL)
+logaddexp = binary("logaddexp", jnp.logaddexp, "log(exp(x) + exp(y)).", REAL, floating=True)
 _pow = binary("pow", jnp.power, "x ** y.")
 
 negative = unary("negative", jnp.negative, "-x.", NUMERIC)

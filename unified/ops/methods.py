@@ -8,7 +8,9 @@ import numpy as np
 from unified.core.errors import DTypeError, GradientError
 from unified.core.tensor import Tensor
 from unified.core.thread import current
+from unified.core.variable import Variable
 from unified.ops import contraction, creation, elementwise, indexing, logic, reductions, shape
+from unified.ops.updating import At
 
 _ARITHMETIC: dict[str, Callable[..., Tensor]] = {
     "add": elementwise.add,
@@ -75,7 +77,9 @@ def _array_ufunc(self: Tensor, ufunc: np.ufunc, method: str, *inputs: Any, **opt
 
 
 def _setitem(self: Tensor, key: Any, value: Any) -> None:
-    raise DTypeError("a tensor cannot change; build a new one with un.where, or use un.Variable")
+    if not isinstance(self, Variable):
+        raise DTypeError("a tensor cannot change; use x = x.at[key].set(value), or a un.Variable")
+    self.assign(At(self)[key].set(value))
 
 
 def attach() -> None:
@@ -91,6 +95,7 @@ def attach() -> None:
         "__getitem__": indexing.getitem,
         "__setitem__": _setitem,
         "__array_ufunc__": _array_ufunc,
+        "at": property(At),
         "T": property(shape.permute_dims),
         "mT": property(shape.matrix_transpose),
         "reshape": _unpacking(shape.reshape),

@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from unified.core.convert import TensorLike, as_tensor
 from unified.core.errors import ArgumentError, DTypeError, OutOfRangeError, ShapeError
@@ -52,8 +53,30 @@ UNSLICE = Op("unslice", _unslice, Family.LINEAR)
 
 def sliced(x: Tensor, items: Sequence[Any]) -> Tensor:
     """`x[items]`, where each item is an int, a slice, None or `...`."""
-    hashable = [(i.start, i.stop, i.step) if type(i) is slice else i for i in items]
-    return current.context.execute(SLICE, (x,), _plan_slice(x.spec.shape, *hashable))[0]
+    return current.context.execute(SLICE, (x,), plan_slice(x.spec.shape, items))[0]
+
+
+def along(x: Tensor, axis: int, item: int | slice) -> Tensor:
+    """`x` indexed on one axis, which is counted from the front."""
+    return sliced(x, (slice(None),) * axis + (item,))
+
+
+def plan_slice(shape: Shape, items: Sequence[Any]) -> Attrs:
+    """The starts, sizes and steps that `items` take from `shape`, and the result's shape."""
+    return _plan_slice(shape, *[_bounds(i) if type(i) is slice else i for i in items])
+
+
+def _bounds(item: slice) -> tuple[int | None, ...]:
+    """As plain integers: in a cache's key 1.0 would pass for 1, and a variable could change."""
+    start, stop, step = item.start, item.stop, item.step
+    try:
+        return (
+            None if start is None else operator.index(start),
+            None if stop is None else operator.index(stop),
+            None if step is None else operator.index(step),
+        )
+    except TypeError:
+        raise DTypeError(f"a slice is made of integers and None, got {item}") from None
 
 
 def check_index_count(used: int, ellipses: int, shape: Shape) -> None:
@@ -82,11 +105,9 @@ def _plan_slice(shape: Shape, *items: Any) -> Attrs:
                 raise OutOfRangeError(f"index {item} is out of range for axis {axis} of {shape}")
             taken.append(range(item % shape[axis], item % shape[axis] + 1))
         else:
-            try:
-                taken.append(range(shape[axis])[slice(*item)])
-            except (TypeError, ValueError) as error:
-                kind = DTypeError if isinstance(error, TypeError) else ArgumentError
-                raise kind(str(error)) from None
+            if item[2] == 0:
+                raise ArgumentError("a slice's step cannot be 0")
+            taken.append(range(shape[axis])[slice(*item)])
             result.append(len(taken[-1]))
     starts = tuple(min(run[0], run[-1]) if run else 0 for run in taken)
     steps = tuple(run.step if len(run) > 1 else 1 for run in taken)
@@ -100,7 +121,7 @@ def split(
     x = as_tensor(x)
     axis = as_axis(axis, x.ndim)
     size = x.shape[axis]
-    if isinstance(indices_or_sections, int):
+    if isinstance(indices_or_sections, int | np.integer):
         if indices_or_sections < 1 or size % indices_or_sections:
             raise ShapeError(
                 f"split cannot cut axis {axis} of shape {x.shape} "
@@ -109,13 +130,12 @@ def split(
         indices_or_sections = [
             size // indices_or_sections * i for i in range(1, indices_or_sections)
         ]
-    before = (slice(None),) * axis
     cuts = itertools.pairwise([0, *indices_or_sections, size])
-    return [sliced(x, (*before, slice(start, stop))) for start, stop in cuts]
+    return [along(x, axis, slice(start, stop)) for start, stop in cuts]
 
 
 def unstack(x: TensorLike, /, axis: int = 0) -> tuple[Tensor, ...]:
     """The slices of `x` along `axis`, each without that axis."""
     x = as_tensor(x)
-    before = (slice(None),) * as_axis(axis, x.ndim)
-    return tuple([sliced(x, (*before, i)) for i in range(x.shape[axis])])
+    axis = as_axis(axis, x.ndim)
+    return tuple([along(x, axis, i) for i in range(x.shape[axis])])
