@@ -1,3 +1,5 @@
 """Names for `un`."""
 
-__all__: list[str] = []
+from unified.core.thread import autocast
+
+__all__ = ["autocast"]
