@@ -1,4 +1,4 @@
-"""Every row of the table: values, two orders of gradient, and the three modes."""
+"""Every row of the table: values, two orders of derivative in both directions, and vmap."""
 
 import numpy as np
 import pytest
@@ -8,6 +8,7 @@ import unified as un
 from tests.support import OpLog, as_tuple, assert_close, dot, random_like, slope, tape_slope
 from tests.table import DIFFERENTIABLE, ROWS
 from unified.core.op import OPS
+from unified.tracing.batching import MAPPED
 
 BUILT_IN = dict(OPS)
 # They act on variables, and have test files of their own.
@@ -46,6 +47,36 @@ def test_second_gradient_matches_finite_differences(row):
     assert_close(tape_slope(first, direction)(*inputs), slope(first, inputs, direction))
 
 
+def two_examples(row, axes):
+    """The arguments for vmap, and the same for a loop."""
+    generator = np.random.default_rng(4)
+    first, others = row.inputs(), [np.asarray(make(generator)) for make in row.makers]
+    second = [x if axis is None else y for x, y, axis in zip(first, others, axes, strict=True)]
+    stacked = [x if x is y else np.stack([x, y]) for x, y in zip(first, second, strict=True)]
+    return stacked, [first, second]
+
+
+@pytest.mark.parametrize("row", [row for row in ROWS if row.makers], ids=str)
+def test_vmap_matches_a_loop(row):
+    """With all inputs mapped, and each alone. Nothing is read until the end: one compile."""
+    count, actual, expected = len(row.makers), [], []
+    alone = [tuple(0 if i == j else None for j in range(count)) for i in range(count)]
+    for axes in dict.fromkeys([*alone, (0,) * count]):
+        stacked, examples = two_examples(row, axes)
+        actual += as_tuple(un.vmap(row.function, axes)(*map(un.asarray, stacked)))
+        results = [as_tuple(row.reference(*example)) for example in examples]
+        expected += map(np.stack, zip(*results, strict=True))
+    assert [x.dtype for x in actual] == [x.dtype for x in expected]
+    if row.differentiable:
+        (ours, reference), direction = weighted(row), random_like(examples[0], seed=2)
+        slopes = [slope(reference, example, direction) for example in examples]
+        # A tape inside vmap, and one around it.
+        inside = un.vmap(tape_slope(ours, direction))(*stacked)
+        around = tape_slope(lambda *xs: un.vmap(ours)(*xs).sum(), direction)(*stacked)
+        assert_close((inside, around), (slopes, sum(slopes)))
+    assert_close(tuple(actual), tuple(expected), 1e-10)
+
+
 def test_every_op_has_a_rule_or_is_declared_not_differentiable():
     assert [name for name, op in BUILT_IN.items() if op not in gr.registry] == []
 
@@ -58,4 +89,4 @@ def test_every_op_is_run_by_some_row():
             if row.differentiable:
                 function = tape_slope(tape_slope(weighted(row)[0], direction), direction)
             function(*map(un.asarray, inputs))
-    assert BUILT_IN.keys() - set(log.names) == STATEFUL
+    assert BUILT_IN.keys() - set(log.names) == STATEFUL | {op.name for op in MAPPED}

@@ -1,3 +1,5 @@
 """Names for `un`."""
 
-__all__: list[str] = []
+from unified.tracing.vmap import vmap
+
+__all__ = ["vmap"]
