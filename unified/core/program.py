@@ -73,14 +73,19 @@ class Program:
     def output_specs(self) -> tuple[TensorSpec, ...]:
         return tuple(self.specs[value] for value in self.outputs)
 
+    @functools.cached_property
+    def has_effects(self) -> bool:
+        return any(node.op.has_effect(node.attrs) for node in self.nodes)
+
     def with_outputs(self, outputs: Iterable[int]) -> Program:
         return Program(self.specs, range(self.arity), self.nodes, outputs)
 
     def live_nodes(self) -> list[Node]:
-        """Those that the outputs need. An op without outputs is there for its effect, and stays."""
+        """Those that the outputs need. Checks, which have no outputs, and effects stay too."""
         needed, nodes = set(self.outputs), []
         for node in reversed(self.nodes):
-            if not node.outputs or not needed.isdisjoint(node.outputs):
+            wanted = not node.outputs or not needed.isdisjoint(node.outputs)
+            if wanted or node.op.has_effect(node.attrs):
                 needed.update(node.inputs)
                 nodes.append(node)
         return nodes[::-1]

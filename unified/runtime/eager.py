@@ -19,6 +19,7 @@ from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.core.trie import Trie
 from unified.core.variable import Variable
+from unified.graph.stages import run_with_effects
 from unified.ops.slicing import MOVING_SLICE, SLICE
 from unified.runtime.policy import CompilePolicy
 from unified.runtime.queue import Queue
@@ -96,7 +97,9 @@ class EagerContext(RootContext):
         """Add a step to the trie; None if this op cannot join the stretch as it stands."""
         op, attrs, *operands = key
         stretch = self._queue.stretch
-        if None in operands or (op is SLICE and self._slice_moves(attrs, operands)):
+        if None in operands or _has_effect(op, attrs):
+            return None
+        if op is SLICE and self._slice_moves(attrs, operands):
             return None
         step = stretch.extended(op, attrs, operands, [x.spec for x in inputs])
         # A long stretch ends where it seems to start over, so a loop's pieces are one program.
@@ -115,6 +118,11 @@ class EagerContext(RootContext):
 
     def _execute_otherwise(self, key: list[Any], inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         op, attrs, *operands = key
+        if _has_effect(op, attrs):
+            if isinstance(op, Program):
+                return run_with_effects(self, op, inputs)
+            self.sync()  # an earlier check that fails comes first
+            return op.run_on_host(self, inputs, attrs)
         if None in operands:
             for x, operand in zip(inputs, operands, strict=True):
                 if operand is None:
@@ -204,6 +212,10 @@ class EagerContext(RootContext):
             current.context = context
         else:
             self._above.parent = context
+
+
+def _has_effect(op: Op | Program, attrs: Attrs) -> bool:
+    return op.has_effect(attrs) if isinstance(op, Op) else op.has_effects
 
 
 def sync() -> None:

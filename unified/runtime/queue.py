@@ -53,7 +53,7 @@ class Queue:
         self.replaced: list[int | None] = []  # the slots of each write's old and new value
         self.checks = 0
         self.checked = False  # some check can only be made on the device
-        self.failing = False  # and the host expects it to fail
+        self.failing = False  # and its answer should not wait
         self.journal: list[tuple[int, Variable, Tensor]] = []  # to undo writes if it does
         self.outputs: list[Any] = []
 
@@ -68,6 +68,7 @@ class Queue:
             self.checks += 1
             if origin is None:
                 self.checked = True
+                self.failing |= attrs[-1].prompt
             elif not checks.passes(self.buffers[origin], attrs):
                 self.checked = self.failing = True
 

@@ -1,0 +1,85 @@
+"""Each pass fires where it should, and leaves the results as they were."""
+
+import collections
+
+import jax
+import numpy as np
+import pytest
+
+import gradients as gr
+import unified as un
+from tests.support import assert_close
+from unified import nn
+from unified.core.op import Op
+from unified.graph.passes import optimize
+from unified.tracing.context import trace
+
+
+def optimized_ops(function, *shapes):
+    """The ops left after all passes, once the results are shown to be the plain program's."""
+    arrays = [np.random.default_rng(i).normal(size=shape) for i, shape in enumerate(shapes)]
+    graph = trace(function, [un.TensorSpec(shape, un.float64) for shape in shapes])
+    line = [*arrays, *[x.numpy() for x in graph.captures]]
+    inputs = [line[i] for i in graph.program_inputs]
+    plain, optimized = graph.program, optimize(graph.program, "cpu")
+    with jax.enable_x64(True):
+        results = [
+            jax.jit(lambda xs, p=p: p.interpret(Op.lower, xs))(inputs) for p in (optimized, plain)
+        ]
+    assert_close(*map(tuple, results), 1e-10)
+    return collections.Counter(node.op.name for node in optimized.nodes)
+
+
+def gradient_of(function):
+    return lambda *xs: gr.grad(lambda xs: (function(*xs) ** 2).sum())(xs)
+
+
+@pytest.mark.parametrize(
+    ("function", "pads"),
+    [
+        (lambda x: x[:, :2] * x[:, 2:4] + x[:, 4:], 0),
+        (lambda x: x[:, 4] * x[:, 1], 0),
+        (lambda x: x[:, :3] * x[:, 2:5] + x[:, 3:], 1),
+        (lambda x: x[0] * x[1] + x[:, 0].sum() * x[:, 3].sum() + x.sum(), 0),
+    ],
+)
+def test_sibling_slices_share_one_concatenation(function, pads):
+    ops = optimized_ops(gradient_of(function), (2, 6))
+    assert ops["concat"] >= 1
+    assert ops["unslice"] == pads
+
+
+def test_gathers_from_one_table_share_one_scatter():
+    ops = optimized_ops(gradient_of(lambda x: x[[0, 2]] * x[[[1], [-1]]] + x[[2]]), (3, 2))
+    assert ops["scatter_add"] == 1
+
+
+def test_a_convolutional_network_stays_channels_last():
+    def network(x, first, second, scale):
+        x = nn.relu(nn.batch_norm(nn.conv2d(x, first), None, None, scale, training=True))
+        x = nn.max_pool2d(un.concat([x, x * x.mean((2, 3), keepdims=True)], 1), 2)
+        return (x + nn.conv2d(x, second, padding=1)).mean((2, 3))
+
+    shapes = (2, 2, 6, 6), (3, 2, 3, 3), (6, 6, 3, 3), (3,)
+    assert optimized_ops(network, *shapes)["transpose"] <= 2  # the input, and the scale
+    optimized_ops(gradient_of(network), *shapes)
+
+
+def test_a_chain_with_several_users_is_stored():
+    def recurrence(x):
+        for _ in range(6):
+            x = un.tanh(x * x + 1) * un.sin(x) - x
+        return x
+
+    assert optimized_ops(recurrence, (4,))["barrier"] >= 2
+
+
+def test_repeated_work_is_done_once():
+    assert optimized_ops(lambda x: un.exp(x) * un.exp(x), (4,))["exp"] == 1
+
+
+@pytest.mark.parametrize("name", ["max", "min"])
+def test_a_large_reduction_keeps_nan(name):
+    x = np.ones((2, 8192), np.float32)
+    x[0, 1234] = np.nan
+    np.testing.assert_array_equal(getattr(un, name)(x, 1).numpy(), [np.nan, 1])
