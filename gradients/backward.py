@@ -3,14 +3,17 @@
 from collections.abc import Iterable, Sequence
 
 import unified as un
+from gradients.joint import JointRule
 from gradients.record import Entry
 from unified.core.dtypes import COMPLEX
 from unified.core.errors import GradientError, ShapeError
 from unified.core.op import Op
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
+from unified.core.thread import autocast
 
 
+@autocast(enabled=False)  # the forward pass has recorded its own casts
 def walk(
     entries: Sequence[Entry],
     saved: Sequence[Tensor],
@@ -40,7 +43,7 @@ def walk(
 def _depending_on(slots: set[int], entries: Sequence[Entry]) -> set[int]:
     reached = set(slots)
     for entry in entries:
-        arity = len(entry.slots) - len(entry.op.outputs)
+        arity = entry.arity
         if not reached.isdisjoint(entry.slots[:arity]):
             reached.update(slot for slot in entry.slots[arity:] if slot is not None)
     return reached
@@ -57,8 +60,7 @@ def _step_back(
     needed: set[int],
     wanted: set[int],
 ) -> None:
-    op, attrs, rule, slots, specs, places = entry
-    arity = len(slots) - len(op.outputs)
+    op, attrs, rule, arity, slots, specs, places = entry
     arrived = [
         None
         if slot is None
@@ -77,6 +79,14 @@ def _step_back(
             f"the op {op} has no gradient rule; give it one with gr.register, or declare it "
             "gr.not_differentiable"
         )
+    if isinstance(rule, JointRule):
+        kept = [saved[place] for place in places if place is not None]
+        need = tuple(slot in needed for slot in slots[:arity])
+        results = rule.backward(arrived, need, kept[:arity], kept[arity:], attrs)
+        for i, slot in inputs:
+            if (result := results[i]) is not None:
+                _accumulate(gradients, slot, result)
+        return
     for i, spec in enumerate(specs[arity:]):
         if arrived[i] is None and i not in rule.unused_gradients:
             arrived[i] = un.zeros(spec.shape, spec.dtype)

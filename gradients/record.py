@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
+from gradients.joint import JointRule, prepared
 from gradients.registry import Rule, registry
 from unified.core.dtypes import FLOAT
 from unified.core.op import Attrs, Op
@@ -23,6 +24,7 @@ class Entry(NamedTuple):
     op: Op
     attrs: Attrs
     rule: Rule | None
+    arity: int
     slots: tuple[int | None, ...]
     specs: tuple[TensorSpec, ...]
     saved: tuple[int | None, ...]
@@ -31,7 +33,7 @@ class Entry(NamedTuple):
 class Record(Step):
     """The steps before, then one more: a watched tensor, an op, or a whole program."""
 
-    __slots__ = ("entries", "keep", "program", "saved", "slots", "track")
+    __slots__ = ("direct", "entries", "keep", "program", "results", "saved", "slots", "track")
 
     def __init__(self, previous: Self | None = None) -> None:
         super().__init__(previous)
@@ -39,6 +41,8 @@ class Record(Step):
         self.saved: int = previous.saved if previous else 0
         self.entries: list[Entry] = []
         self.program: Program  # to run in place of the one called: it also returns what is kept
+        self.direct = False  # whether the op itself can run instead
+        self.results = 0  # how many of the program's outputs the caller gets
         self.keep: tuple[int, ...] = ()  # positions among the step's inputs and outputs
         self.track: tuple[tuple[int, int], ...] = ()  # an output's position, and its slot
 
@@ -60,6 +64,9 @@ class Record(Step):
         step = self.next[op, attrs, *operands] = type(self)(self)
         program = op if isinstance(op, Program) else Program.of_op(op, tuple(specs), attrs)
         slots = [x if isinstance(x, int) else None for x in operands]
+        original, program = program, prepared(program, [slot is not None for slot in slots])
+        step.direct = isinstance(op, Op) and program is original
+        step.results = len(original.outputs)
         saved: dict[int, int] = {}
         for node in program.nodes:
             step._add(node, program, slots, saved)
@@ -92,12 +99,15 @@ class Record(Step):
         vjps = {rule.vjp(i) for i, flow in enumerate(flows) if flow} if rule else set()
         kept = {position for vjp in vjps if vjp for position in vjp.keeps(len(node.inputs))}
         values = node.inputs + node.outputs
+        if isinstance(rule, JointRule):
+            kept = set(range(len(values)))
         flows += [True] * len(node.outputs)
         self.entries.append(
             Entry(
                 node.op,
                 node.attrs,
                 rule,
+                len(node.inputs),
                 slots=tuple(
                     slots[v] if flow else None for v, flow in zip(values, flows, strict=True)
                 ),

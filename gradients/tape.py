@@ -107,11 +107,11 @@ class Tape(AbstractContext):
         step = self._record.next.get(tuple(key))
         if step is None:
             step = self._record.running(op, attrs, key[2:], [x.spec for x in inputs])
-        if isinstance(op, Op):
-            outputs = results = self.parent.execute(op, inputs, attrs)
+        if step.direct:
+            outputs = results = self.parent.execute(op, inputs, attrs)  # type: ignore[arg-type]
         else:
             outputs = self.parent.call(step.program, inputs)
-            results = outputs[: len(op.outputs)]
+            results = outputs[: step.results]
         if step.track:
             self._record = step
             for position, slot in step.track:
