@@ -1,9 +1,12 @@
 import functools
+import os
 
 import hypothesis
 import pytest
 
 import unified as un
+
+os.environ["UNIFIED_CACHE_DIR"] = ""  # no test depends on an earlier run, or writes to the home
 
 hypothesis.settings.register_profile(
     "quick", max_examples=25, deadline=None, derandomize=True, database=None

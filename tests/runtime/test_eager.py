@@ -141,14 +141,18 @@ def test_an_error_at_the_call_leaves_the_queue_usable(mode):
 
 
 def test_a_failed_launch_leaves_variables_as_they_were():
+    def kernel(x):
+        return jax.lax.optimization_barrier(jax.numpy.full(2**47, x[0]))[:2]
+
+    hungry = un.Op("hungry", kernel, internal=True)
     w = un.Variable([1.0, 2.0])
-    huge = un.random.normal((2**24, 2**24))
     w += 1
+    lost = hungry(w)
     with pytest.raises(RuntimeError, match="memory"):
         un.sync()
     assert w.tolist() == [1, 2]
     with pytest.raises(RuntimeError, match="memory"):
-        huge + 1
+        lost + 1
 
 
 def test_an_interrupted_compile_loses_nothing(monkeypatch):

@@ -80,5 +80,6 @@ def counters() -> Iterator[Growth]:
 
 
 COMPILES = Counter("compiles")
+LOADS = Counter("loads")  # of executables from the cache on disk
 LAUNCHES = Counter("launches")
 TRACES = Counter("traces")

@@ -1,17 +1,20 @@
 """Compiles programs with XLA, once each."""
 
 import functools
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import jax
 import numpy as np
 
+from unified.core.errors import Error
 from unified.core.monitoring import COMPILES, LAUNCHES
 from unified.core.op import Attrs, Op
 from unified.core.program import Program
 from unified.core.spec import TensorSpec
 from unified.graph.lowering import lower
+from unified.runtime.disk_cache import compile_or_load
 
 Executable: TypeAlias = Callable[..., list[jax.Array]]
 # The executable's arguments: an input's number, or the numbers of the scalars in one vector.
@@ -44,9 +47,35 @@ def compile_program(program: Program, layout: Layout, donated: int = 0) -> Execu
                     inputs[value] = jax.lax.index_in_dim(argument, position, keepdims=False)
         return lowered(inputs)
 
-    COMPILES.increment()
-    options = _CPU_OPTIONS if platform == "cpu" else None
-    return jax.jit(stretch, donate_argnums=range(donated), compiler_options=options)
+    options = _CPU_OPTIONS if platform == "cpu" else {}
+    if jax.device_count() > 1:  # where the arguments are decides what is compiled
+        COMPILES.increment()
+        return jax.jit(stretch, donate_argnums=range(donated), compiler_options=options)
+    with jax.enable_x64(True):
+        arguments = [_abstract(program, entry) for entry in layout]
+        jitted = jax.jit(stretch, donate_argnums=range(donated))
+        compiled = compile_or_load(jitted.lower(*arguments), options)
+    if platform == "cpu":
+        _check_memory(compiled)
+    return compiled
+
+
+def _abstract(program: Program, entry: int | tuple[int, ...]) -> jax.ShapeDtypeStruct:
+    if isinstance(entry, int):
+        return jax.ShapeDtypeStruct(program.specs[entry].shape, program.specs[entry].dtype)
+    return jax.ShapeDtypeStruct((len(entry),), program.specs[entry[0]].dtype)
+
+
+def _check_memory(compiled: Any) -> None:
+    """XLA would find out only after it has taken the variables' buffers, and they would be lost."""
+    usage = compiled.memory_analysis()
+    needed = usage.temp_size_in_bytes + usage.output_size_in_bytes - usage.alias_size_in_bytes
+    if hasattr(os, "sysconf") and needed > os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"):
+        raise OutOfMemoryError(f"the queued ops need {needed / 2**30:,.0f} GiB of memory at once")
+
+
+class OutOfMemoryError(Error, RuntimeError, MemoryError):
+    """A stretch needs more memory than the machine has."""
 
 
 @functools.lru_cache(maxsize=4096)

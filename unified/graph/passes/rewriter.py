@@ -50,7 +50,8 @@ def rewrite(program: Program, rule: Rule) -> Program:
     new, nodes = Rewriter(program), iter(program.nodes)
 
     def visit(op: Op, inputs: list[int], attrs: Attrs) -> Sequence[int]:
-        return rule(new, next(nodes), inputs) or new.emit(op, inputs, attrs)
+        node = next(nodes)
+        return (node.outputs and rule(new, node, inputs)) or new.emit(op, inputs, attrs)
 
     return new.finish(program.arity, program.interpret(visit, range(program.arity)))
 
