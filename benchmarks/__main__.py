@@ -22,6 +22,7 @@ from benchmarks.workloads import WORKLOADS
 
 # JAX and TensorFlow would take a GPU unasked, and PyTorch would not.
 CPU_ONLY = {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": ""}
+CACHE_VARIABLES = ("TORCHINDUCTOR_CACHE_DIR", "UNIFIED_CACHE_DIR")
 
 
 def parse_options() -> argparse.Namespace:
@@ -34,7 +35,7 @@ def parse_options() -> argparse.Namespace:
     add("--timeout", type=float, default=600.0, help="seconds a process may take (default: 600)")
     add("--json", type=Path, metavar="FILE", help="also write every round's figures here")
     add("--tensorflow-python", default=sys.executable, metavar="PATH", help="TensorFlow's Python")
-    add("--keep-caches", action="store_true", help="let torch.compile use its cache on disk")
+    add("--keep-caches", action="store_true", help="let Unified and torch.compile use their caches")
     add("--verbose", action="store_true", help="show a failing peer's traceback")
     options = parser.parse_args()
     if options.rounds < 1:
@@ -51,7 +52,7 @@ def run_pair(workload: str, name: str, options: argparse.Namespace) -> process.O
     python = options.tensorflow_python if framework.adapter == "tensorflow" else sys.executable
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as empty:
         # Otherwise the time to the first step depends on what ran before.
-        caches = {} if options.keep_caches else {"TORCHINDUCTOR_CACHE_DIR": empty}
+        caches = {} if options.keep_caches else dict.fromkeys(CACHE_VARIABLES, empty)
         return process.call(
             measure,
             workload,
