@@ -11,10 +11,11 @@ import numpy as np
 from unified.core.convert import TensorLike, as_tensor
 from unified.core.dtypes import promote
 from unified.core.errors import ShapeError
-from unified.core.op import Family, Op
+from unified.core.op import Family
 from unified.core.spec import Shape, TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.thread import current
+from unified.ops.mixed import Product
 from unified.ops.shape import reshape
 
 Labels = tuple[str, str, str]
@@ -48,7 +49,7 @@ def _contract(x: Any, y: Any, *, labels: Labels) -> Any:
     return product.reshape([sizes[label] for label in order]).transpose([*map(order.index, out)])
 
 
-CONTRACT = Op("matmul", _contract, Family.MULTILINEAR)
+CONTRACT = Product("matmul", _contract, Family.MULTILINEAR)
 
 
 def matmul(x: TensorLike, y: TensorLike, /) -> Tensor:
@@ -58,6 +59,8 @@ def matmul(x: TensorLike, y: TensorLike, /) -> Tensor:
     attrs, shapes = _plan_matmul(x.spec, y.spec)
     if shapes:
         x, y = reshape(x, shapes[0]), reshape(y, shapes[1])
+    if current.autocast is not None:
+        return CONTRACT(x, y, labels=attrs[0])
     return current.context.execute(CONTRACT, (x, y), attrs)[0]
 
 
