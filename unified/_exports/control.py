@@ -1,3 +1,6 @@
 """Names for `un`."""
 
-__all__: list[str] = []
+from unified.control.flow import cond, scan, while_loop
+from unified.ops.checks import CheckError, check
+
+__all__ = ["CheckError", "check", "cond", "scan", "while_loop"]

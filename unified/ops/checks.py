@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 
-from unified.core.dtypes import INTEGER
+from unified.core.convert import TensorLike, as_tensor
+from unified.core.dtypes import BOOL, INTEGER
 from unified.core.errors import DTypeError, Error, OutOfRangeError, user_line
 from unified.core.op import Op
 from unified.core.tensor import Tensor
@@ -40,8 +41,22 @@ def _find_offender(x: Any, *, low: int, high: int, allowed: int | None) -> Any:
     return jnp.stack([bad.any().astype(jnp.int64), x[bad.argmax()]])
 
 
+def _note_failure(
+    report: Any, x: Any, *, number: int, low: int, high: int, allowed: int | None
+) -> Any:
+    failed, value = _find_offender(x, low=low, high=high, allowed=allowed)
+    return jnp.where((report[0] == 0) & (failed != 0), jnp.stack([number, value]), report)
+
+
+def _noted_value(report: Any, *, number: int, otherwise: int) -> Any:
+    return jnp.where(report[0] == number, report[1], otherwise)
+
+
 CHECK_RANGE = Op("check_range", lambda x, *, low, high, allowed, complaint: (), outputs=())
 FIND_OFFENDER = Op("find_offender", _find_offender, internal=True)
+# For the checks inside a loop or a branch: see `control/reports.py`.
+NOTE_FAILURE = Op("note_failure", _note_failure)
+NOTED_VALUE = Op("noted_value", _noted_value)
 
 
 def check_indices(x: Tensor, low: int, high: int, what: str, allowed: int | None = None) -> None:
@@ -54,3 +69,14 @@ def check_indices(x: Tensor, low: int, high: int, what: str, allowed: int | None
     message = f"{what} {{}} is out of range: it must be from {low} to {high - 1}"
     complaint = Complaint(OutOfRangeError, message, user_line())
     current.context.execute(CHECK_RANGE, (x,), (low, high, allowed, complaint))
+
+
+def check(condition: TensorLike, message: str = "a check failed") -> None:
+    """Raise `CheckError` with this message unless every element of `condition` is true."""
+    condition = as_tensor(condition)
+    if condition.spec.kind != BOOL:
+        raise DTypeError(f"check needs a condition of bools, got {condition.spec}; compare it")
+    if not isinstance(message, str):
+        raise DTypeError(f"check's message must be a string, not {type(message).__name__}")
+    complaint = Complaint(CheckError, message, user_line())
+    current.context.execute(CHECK_RANGE, (condition,), (1, 2, None, complaint))

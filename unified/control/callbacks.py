@@ -1,0 +1,68 @@
+"""The op that calls Python."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from unified.core.context import AbstractContext
+from unified.core.convert import from_host
+from unified.core.errors import TraceError
+from unified.core.op import Attrs, Op
+from unified.core.spec import TensorSpec
+from unified.core.tensor import Tensor
+from unified.core.thread import current
+
+
+def _cannot_compile(
+    *inputs: Any, action: Callable[..., Any], results: tuple[TensorSpec, ...]
+) -> NoReturn:
+    raise TraceError(f"{action} runs on the host, so it cannot be part of a JAX function")
+
+
+class Callback(Op):
+    """`action` takes a NumPy array for each input, and returns one for each spec in `results`.
+
+    It runs on the thread that called the op or the graph, holding no lock of ours.
+    """
+
+    def has_effect(self, attrs: Attrs) -> bool:
+        return True
+
+    def infer(self, specs: tuple[TensorSpec, ...], attrs: Attrs) -> tuple[TensorSpec, ...]:
+        return attrs[1]
+
+    def run_on_host(self, context: Any, inputs: Sequence[Tensor], attrs: Attrs) -> list[Tensor]:
+        action, specs = attrs
+        arrays = [np.array(x.computed(), x.dtype) for x in inputs]
+        # No tape or trace sees into the action: a replay will run it again.
+        outer, profiler = current.context, sys.getprofile()
+        is_ours = getattr(profiler, "__module__", "").startswith("unified.")
+        current.context = context
+        if is_ours:
+            sys.setprofile(None)
+        try:
+            results = action(*arrays)
+        finally:
+            current.context = outer
+            if is_ours:
+                sys.setprofile(profiler)
+        return [from_host(x, spec.dtype) for x, spec in zip(results, specs, strict=True)]
+
+
+CALLBACK = Callback("callback", _cannot_compile)
+
+
+class _OfScalar(NamedTuple):
+    function: Callable[[Any], Any]
+
+    def __call__(self, x: Any) -> list[Any]:
+        return [self.function(x.item())]
+
+
+def host_scalar(
+    context: AbstractContext, function: Callable[[Any], Any], x: Tensor, spec: TensorSpec
+) -> Tensor:
+    """`AbstractContext.on_host`, as an op."""
+    return context.execute(CALLBACK, (x,), (_OfScalar(function), (spec,)))[0]
