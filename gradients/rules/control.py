@@ -109,7 +109,9 @@ def _prepare_while(specs: Specs, tracked: Flags, attrs: Attrs) -> Program:
         return Program.of_op(WHILE, specs, attrs)
     carries = len(body.outputs)
     rest = Program(specs, range(len(specs)), [], range(carries))
-    step, _ = program_of(lambda *xs: current.context.execute(COND, [xs[0], *xs], (body, rest)), specs)
+    step, _ = program_of(
+        lambda *xs: current.context.execute(COND, [xs[0], *xs], (body, rest)), specs
+    )
     return prepared(Program.of_op(SCAN, specs, (step, carries, 0, max_steps, False)), tracked)
 
 

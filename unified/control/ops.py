@@ -3,7 +3,7 @@
 XLA runs them, unless a body has an effect; then the host steps through them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -11,10 +11,14 @@ import numpy as np
 
 from unified.core.convert import from_host
 from unified.core.op import Attrs, Op
-from unified.core.program import Program
+from unified.core.program import Node, Program
 from unified.core.spec import TensorSpec, spec_of
 from unified.core.tensor import Tensor
-from unified.graph.lowering import lower
+from unified.graph.passes import optimize
+from unified.graph.passes.barriers import BARRIER
+from unified.graph.passes.rewriter import Rewriter, rewrite
+
+_SMALL_BYTES = 2048
 
 
 class ControlOp(Op):
@@ -24,8 +28,15 @@ class ControlOp(Op):
         return any(x.has_effects for x in attrs if isinstance(x, Program))
 
 
-def _lowered(program: Program) -> Any:
-    return lower(program, jax.default_backend())
+def _lowered(body: Program) -> Callable[[Sequence[Any]], list[Any]]:
+    """XLA compiles a loop over small values into one kernel, and fails if it holds a barrier."""
+
+    def rule(new: Rewriter, node: Node, inputs: list[int]) -> list[int] | None:
+        small = node.op is BARRIER and new.specs[inputs[0]].nbytes < _SMALL_BYTES
+        return inputs if small else None
+
+    optimized = rewrite(optimize(body, jax.default_backend()), rule)
+    return lambda arrays: optimized.interpret(Op.lower, arrays)
 
 
 def _scan(
