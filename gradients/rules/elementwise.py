@@ -8,7 +8,7 @@ from unified import Tensor
 from unified.core.dtypes import COMPLEX
 
 not_differentiable("stop_gradient", "assign", "constant", "iota", "random")
-not_differentiable("floor", "ceil", "round", "floor_divide")
+not_differentiable("floor", "ceil", "round", "trunc", "floor_divide")
 
 register("astype", lambda g: g)
 register("add", lambda g: g, lambda g: g)
@@ -24,6 +24,10 @@ register("exp", lambda g, out: g * out)
 register("expm1", lambda g, x: g * un.exp(x))
 register("log", lambda g, x: g / x)
 register("log1p", lambda g, x: g / (1 + x))
+register("log2", lambda g, x: g / (x * math.log(2)))
+register("log10", lambda g, x: g / (x * math.log(10)))
+register("copysign", lambda g, x, out: g * (un.sign(x) * un.sign(out)), None)
+register("nextafter", lambda g: g, None)
 register("sin", lambda g, x: g * un.cos(x))
 register("cos", lambda g, x: -g * un.sin(x))
 register("tanh", lambda g, out: g * (1 - out**2))

@@ -2,6 +2,32 @@ from tests.table.row import real
 from tests.table.shape import shared
 
 ROWS = [
+    shared("diag", lambda xp, x: (xp.diag(x, 1), xp.diag(x, -3), xp.diag(x[0], -1)), real(2, 3)),
+    shared("meshgrid", lambda xp, x, y: xp.meshgrid(x, y, x[:1]), real(2), real(3)),
+    shared("broadcast_arrays", lambda xp, *xs: xp.broadcast_arrays(*xs), real(2, 1), real()),
+    shared(
+        "stacks",
+        lambda xp, x: (xp.vstack([x, x[0]]), xp.hstack([x, x]), xp.column_stack([x, x[:, 0]])),
+        real(2, 3),
+    ),
+    shared("array_split", lambda xp, x: tuple(xp.array_split(xp.append(x, x[0]), 3)), real(4)),
+    shared("linspace", lambda xp, x, y: xp.linspace(x, y, 4, endpoint=False), real(), real(2)),
+    shared("nested", lambda xp, x: xp.sum([[x[0], 0.1], x[1:]], axis=-2), real(3)),
+    shared(
+        "quantile",
+        lambda xp, x: (xp.median(x, -1), xp.quantile(x, [0, 0.3], (0, 1), keepdims=True)),
+        real(2, 4),
+    ),
+    shared(
+        "reductions-scalar",
+        lambda xp, x: (xp.max(x), xp.prod(x), xp.mean(x), xp.std(x), xp.cumsum(x)),
+        real(),
+    ),
+    shared(
+        "reductions-empty",
+        lambda xp, x: (xp.max(x, -1), xp.prod(x, 0), xp.mean(x, -1), xp.std(x, -1)),
+        real(0, 3),
+    ),
     shared("flip", lambda xp, x: (xp.flip(x, -1), xp.roll(x, (1, -4), (0, -1))), real(2, 3)),
     shared("tile", lambda xp, x: (xp.tile(x, (2, 1, 2)), xp.tile(x, 0)), real(2, 3)),
     shared("repeat", lambda xp, x: (xp.repeat(x, 2, -2), xp.repeat(x, [2, 0, 1], 1)), real(2, 3)),

@@ -2,7 +2,7 @@ import numpy as np
 import scipy.special
 
 import unified as un
-from tests.table.row import bools, complexes, integers, positive, real, row
+from tests.table.row import between, bools, complexes, integers, positive, real, row
 
 
 def like_numpy(names, *makers, suffix="", **options):
@@ -12,7 +12,31 @@ def like_numpy(names, *makers, suffix="", **options):
     ]
 
 
+def together(name, names, *makers, **options):
+    """Several functions of the same inputs in one row, which costs one compile."""
+    ours, theirs = (
+        lambda *xs, xp=xp: tuple(getattr(xp, name)(*xs) for name in names.split())
+        for xp in (un, np)
+    )
+    return row(name, ours, theirs, *makers, **options)
+
+
+UNARY = "tan asin acos atan sinh cosh asinh atanh exp2"
+BINARY = "atan2 hypot copysign logaddexp"
 ROWS = [
+    together("trigonometry", UNARY + " deg2rad rad2deg", between(-0.9, 0.9, 2, 3)),
+    together("trigonometry-complex", UNARY + " acosh angle log2 log10", complexes(3)),
+    together("logarithms", "log2 log10 acosh", between(1.5, 3, 2, 3)),
+    together("pairs-broadcast", BINARY, real(2, 1), real(3)),
+    together("pairs-scalar", "atan2 hypot pow divide maximum nextafter", positive(), positive()),
+    together("pairs-empty", BINARY + " pow divide minimum remainder", real(0, 1), real(3)),
+    together("unary-scalar", "abs sqrt log tanh asin sinh", between(0.2, 0.8)),
+    together("unary-empty", "abs sqrt log tanh asin sinh", real(2, 0)),
+    together("trunc", "trunc signbit", real(2, 3), differentiable=False),
+    row(
+        "round-decimals", lambda x: x.round(1), lambda x: x.round(1), real(3), differentiable=False
+    ),
+    row("clip-tensors", un.clip, np.clip, real(4, 3), between(-1, 0, 3), between(0, 1, 4, 1)),
     *like_numpy("negative positive abs sign exp expm1 sin cos tanh square", real(2, 3)),
     *like_numpy("sqrt log log1p reciprocal", positive(2, 3)),
     *like_numpy("abs sign conj real imag exp", complexes(2, 3), suffix="-complex"),

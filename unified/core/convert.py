@@ -3,13 +3,14 @@
 from typing import Any, TypeAlias
 
 import jax
+import jax.dlpack
 import numpy as np
 from numpy.typing import NDArray
 
 from unified.core import dtypes
-from unified.core.dtypes import BOOL, COMPLEX, FLOAT, INTEGER, KINDS, NUMBER_KINDS, DType
+from unified.core.dtypes import COMPLEX, FLOAT, INTEGER, KINDS, NUMBER_KINDS, DType
 from unified.core.errors import ArgumentError, DTypeError, ShapeError
-from unified.core.spec import spec_of
+from unified.core.spec import TensorSpec, spec_of
 from unified.core.tensor import Tensor
 from unified.core.thread import current
 
@@ -32,7 +33,18 @@ def as_tensor(x: TensorLike) -> Tensor:
         return x
     if isinstance(x, Tensor):
         return current.context.read((x,))[0]  # type: ignore[arg-type]
+    if isinstance(x, list | tuple) and holds_tensor(x):
+        return Tensor._from_nested(x)
     return from_host(x)
+
+
+def holds_tensor(items: list[Any] | tuple[Any, ...], depth: int = 0) -> bool:
+    kinds = set(map(type, items))
+    if any(issubclass(kind, Tensor) for kind in kinds):
+        return True
+    if depth == 64 or not kinds & {list, tuple}:  # NumPy refuses anything deeper
+        return False
+    return any(holds_tensor(item, depth + 1) for item in items if isinstance(item, list | tuple))
 
 
 def as_operands(x: TensorLike, y: TensorLike) -> tuple[Tensor, Tensor]:
@@ -72,7 +84,10 @@ def default_for(kind: int) -> DType:
 def number(value: Any, dtype: DType) -> Tensor:
     """A scalar that stays a Python number until it is launched."""
     spec = _SCALAR_SPECS[dtype]
-    value = _PYTHON_TYPES[spec.kind](value)
+    try:
+        value = _PYTHON_TYPES[spec.kind](value)
+    except (TypeError, ValueError, OverflowError):
+        raise ArgumentError(f"{value} does not fit in {dtype}") from None
     if spec.kind == INTEGER and value not in _INTEGER_RANGES[dtype]:
         raise ArgumentError(f"{value} does not fit in {dtype}")
     return Tensor(spec, value)
@@ -99,26 +114,52 @@ def _as_array(x: Any, dtype: DType | None) -> tuple[NDArray[Any], DType | None]:
     if isinstance(x, np.ma.MaskedArray):
         raise DTypeError("a tensor has no mask; pass the masked array's .filled(value)")
     if not isinstance(x, list | tuple | range):
-        return np.asarray(x), dtype
+        return _foreign_array(x), dtype
     try:
         array = np.asarray(x)
     except ValueError as error:
         raise ShapeError(f"ragged lists cannot be a tensor: {error}") from None
-    kind = KINDS.get(array.dtype, BOOL)
-    if dtype is not None and KINDS[dtype] == INTEGER and array.dtype != object:
-        try:
-            return np.asarray(x, dtype), dtype  # exact, where a detour through floats is not
-        except OverflowError as error:
-            raise ArgumentError(str(error)) from None
-    if dtype is None and kind >= FLOAT and not _holds_arrays(x):
-        dtype = default_for(kind)
-    return array, dtype
+    kind = KINDS.get(array.dtype)
+    if array.dtype.kind in "ufO" and _beyond_int64(x, array):
+        kind = INTEGER
+    if kind is None or (dtype is None and _holds_arrays(x)):
+        return array, dtype
+    dtype = default_for(kind) if dtype is None else dtype
+    if array.dtype == dtype or (KINDS[dtype] != INTEGER and array.dtype != object):
+        return array, dtype
+    check_castable(array.dtype, dtype)
+    try:
+        return np.asarray(x, dtype), dtype  # exact, where a detour through floats is not
+    except (OverflowError, ValueError) as error:
+        raise ArgumentError(f"the list does not fit in {dtype}: {error}") from None
+
+
+def _beyond_int64(x: Any, array: NDArray[Any]) -> bool:
+    """Whether NumPy chose its dtype only because some of these Python integers are huge."""
+    if not array.size or (array.dtype != object and not float(array.max()) >= 2**63):
+        return False
+    return all(type(item) is int for item in np.asarray(x, object).flat)
+
+
+def _foreign_array(x: Any) -> NDArray[Any]:
+    try:
+        return np.asarray(x)
+    except TypeError:
+        if not hasattr(x, "__dlpack__"):
+            raise
+    with jax.enable_x64(True):  # PyTorch's bfloat16, or memory on an accelerator
+        return np.asarray(jax.dlpack.from_dlpack(x))
 
 
 def _holds_arrays(x: Any) -> bool:
     while isinstance(x, list | tuple) and x:
         x = x[0]
     return hasattr(x, "dtype")
+
+
+def check_castable(source: DType, target: DType) -> None:
+    if source.kind == "c" and KINDS[target] in (INTEGER, FLOAT):
+        raise DTypeError(f"a cast to {target} would drop the imaginary part; use un.real or un.abs")
 
 
 def _native_dtype(x: NDArray[Any]) -> DType:
@@ -132,14 +173,18 @@ def _native_dtype(x: NDArray[Any]) -> DType:
 
 def _private_copy(x: NDArray[Any], dtype: DType) -> Any:
     if x.dtype != dtype:
-        _native_dtype(x)
-    nbytes = x.size * dtype.itemsize
-    if nbytes <= _SMALL_BYTES:
+        check_castable(_native_dtype(x), dtype)
+    if x.size * dtype.itemsize <= _SMALL_BYTES:
         return x.astype(dtype, order="C")
-    memory = np.empty(nbytes + _ALIGNMENT, np.uint8)
-    copy = np.ndarray(x.shape, dtype, memory, -memory.ctypes.data % _ALIGNMENT)
+    copy = aligned_empty(spec_of(x.shape, dtype))
     copy[...] = x
     return copy if jax.default_backend() == "cpu" else to_device_memory(copy)
+
+
+def aligned_empty(spec: TensorSpec) -> NDArray[Any]:
+    """Host memory that XLA can use in place."""
+    memory = np.empty(spec.nbytes + _ALIGNMENT, np.uint8)
+    return np.ndarray(spec.shape, spec.dtype, memory, -memory.ctypes.data % _ALIGNMENT)
 
 
 def to_device_memory(buffer: Any) -> Any:

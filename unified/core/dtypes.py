@@ -33,6 +33,8 @@ NUMBER_KINDS: dict[type, int] = {builtins.bool: BOOL, int: INTEGER, float: FLOAT
 
 def as_dtype(dtype: Any) -> DType:
     """`dtype` in native byte order, from anything that NumPy takes for one."""
+    if dtype is None:  # NumPy would say float64
+        raise DTypeError("None is not a dtype")
     try:
         result: DType = np.dtype(dtype).newbyteorder("=")
     except TypeError:

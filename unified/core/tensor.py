@@ -10,8 +10,9 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from unified.core.devices import check_device, default_device
 from unified.core.dtypes import INTEGER, DType
-from unified.core.errors import DTypeError, GradientError, ShapeError
+from unified.core.errors import ArgumentError, DTypeError, GradientError, ShapeError
 from unified.core.spec import Shape, TensorSpec
 from unified.core.thread import current
 
@@ -57,7 +58,20 @@ class Tensor:
 
     @property
     def device(self) -> Any:
-        return self.buffer.device if isinstance(self.buffer, jax.Array) else jax.local_devices()[0]
+        return self.buffer.device if isinstance(self.buffer, jax.Array) else default_device()
+
+    @property
+    def itemsize(self) -> int:
+        return self.spec.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.spec.nbytes
+
+    def to_device(self, device: Any, /, *, stream: Any = None) -> Tensor:
+        """The tensor on `device`, which must be JAX's default device."""
+        check_device(device)
+        return self
 
     def computed(self) -> Any:
         """The buffer, once the work that it waits for has run. No context sees this read."""
@@ -107,6 +121,8 @@ class Tensor:
                 "NumPy would cut the gradient of this tensor, which a tape tracks; use the `un` "
                 "function of the same name, or call .numpy() if no gradient should flow"
             )
+        if copy is False:
+            raise ArgumentError("a tensor cannot change, so NumPy gets a copy; drop copy=False")
         return np.array(self._view(), dtype)
 
     def __len__(self) -> int:
@@ -175,26 +191,47 @@ class Tensor:
     __getitem__: ClassVar[_Method]
     __eq__: ClassVar[_Method]  # type: ignore[assignment]
     __ne__: ClassVar[_Method]  # type: ignore[assignment]
+    __contains__: ClassVar[Callable[..., bool]]
+    __divmod__: ClassVar[Callable[..., tuple[Tensor, Tensor]]]
+    __round__: ClassVar[_Method]
+    __array_namespace__: ClassVar[Callable[..., Any]]
+    __dlpack__: ClassVar[Callable[..., Any]]
+    __dlpack_device__: ClassVar[Callable[..., tuple[int, int]]]
+    _from_nested: ClassVar[_Method]
     all: ClassVar[_Method]
     any: ClassVar[_Method]
     argmax: ClassVar[_Method]
     argmin: ClassVar[_Method]
+    argsort: ClassVar[_Method]
     astype: ClassVar[_Method]
     clip: ClassVar[_Method]
+    conj: ClassVar[_Method]
+    copy: ClassVar[_Method]
+    cumprod: ClassVar[_Method]
+    cumsum: ClassVar[_Method]
+    diagonal: ClassVar[_Method]
+    dot: ClassVar[_Method]
     flatten: ClassVar[_Method]
     max: ClassVar[_Method]
     mean: ClassVar[_Method]
     min: ClassVar[_Method]
     prod: ClassVar[_Method]
     ravel: ClassVar[_Method]
+    repeat: ClassVar[_Method]
     reshape: ClassVar[_Method]
+    round: ClassVar[_Method]
     squeeze: ClassVar[_Method]
     std: ClassVar[_Method]
     sum: ClassVar[_Method]
     swapaxes: ClassVar[_Method]
+    take: ClassVar[_Method]
+    trace: ClassVar[_Method]
     transpose: ClassVar[_Method]
     var: ClassVar[_Method]
+    nonzero: ClassVar[Callable[..., tuple[Tensor, ...]]]
     __setitem__: ClassVar[Callable[..., None]]
     at: Any
     T: Tensor
     mT: Tensor
+    real: Tensor
+    imag: Tensor

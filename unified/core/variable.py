@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
 
 import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
 from unified.core.context import VARIABLE_CREATED
-from unified.core.convert import TensorLike, as_tensor, beside, from_host, to_device_memory
+from unified.core.convert import (
+    TensorLike,
+    as_tensor,
+    beside,
+    from_host,
+    holds_tensor,
+    to_device_memory,
+)
 from unified.core.dtypes import FLOAT, as_dtype
 from unified.core.errors import DTypeError, ShapeError
 from unified.core.op import Op
@@ -30,7 +38,7 @@ class Variable(Tensor):
         if hasattr(current, "context"):  # not yet, for the default generator's state
             current.context.notify(VARIABLE_CREATED, self)
         dtype = None if dtype is None else as_dtype(dtype)
-        tensor = as_tensor(value) if isinstance(value, Tensor) else from_host(value, dtype)
+        tensor = as_tensor(value) if holds_tensor([value]) else from_host(value, dtype)
         if dtype is not None and dtype != tensor.dtype:
             tensor = ASSIGN(tensor, spec=TensorSpec(tensor.shape, dtype))
         super().__init__(tensor.spec, None)
@@ -63,23 +71,17 @@ class Variable(Tensor):
             raise ShapeError(f"cannot assign shape {tensor.shape} to a variable of {self.spec}")
         if tensor.spec.kind > self.spec.kind:
             raise DTypeError(f"cannot assign {tensor.spec} to a variable of {self.spec}")
-        if isinstance(value, Tensor) or tensor.shape != self.shape:
+        if isinstance(value, Tensor) or tensor.shape != self.shape or holds_tensor([value]):
             return ASSIGN(tensor, spec=self.spec)
         if tensor.spec is not self.spec:
             tensor = from_host(np.asarray(value), self.dtype)
         return Tensor(self.spec, to_device_memory(tensor.buffer))
 
-    def __iadd__(self, other: TensorLike) -> Self:  # type: ignore[misc]
-        return self.assign(self + other)
-
-    def __isub__(self, other: TensorLike) -> Self:  # type: ignore[misc]
-        return self.assign(self - other)
-
-    def __imul__(self, other: TensorLike) -> Self:  # type: ignore[misc]
-        return self.assign(self * other)
-
-    def __itruediv__(self, other: TensorLike) -> Self:  # type: ignore[misc]
-        return self.assign(self / other)
+    # Attached by unified.ops.methods, like the other augmented assignments.
+    __iadd__: ClassVar[Callable[..., Any]]
+    __isub__: ClassVar[Callable[..., Any]]
+    __imul__: ClassVar[Callable[..., Any]]
+    __itruediv__: ClassVar[Callable[..., Any]]
 
     def __copy__(self) -> Self:
         return type(self)(self, self.trainable)

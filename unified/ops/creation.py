@@ -1,18 +1,42 @@
 """New tensors, and changes of dtype."""
 
+import math
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 
-from unified.core.convert import TensorLike, as_tensor, default_for, from_host
-from unified.core.dtypes import COMPLEX, FLOAT, INTEGER, KINDS, DType, as_dtype, bool_
+from unified.core.convert import (
+    TensorLike,
+    as_operands,
+    as_tensor,
+    check_castable,
+    default_for,
+    from_host,
+    holds_tensor,
+    number,
+)
+from unified.core.devices import check_device
+from unified.core.dtypes import (
+    FLOAT,
+    INTEGER,
+    KINDS,
+    NUMBER_KINDS,
+    DType,
+    as_dtype,
+    bool_,
+    int64,
+    promote,
+    uint64,
+)
 from unified.core.errors import ArgumentError, DTypeError
 from unified.core.op import Attrs, Family, Op
-from unified.core.spec import ShapeLike, TensorSpec
+from unified.core.sizes import as_count
+from unified.core.spec import ShapeLike, TensorSpec, as_shape
 from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.ops.shape import broadcast_to, stack
+from unified.ops.typeinfo import result_type
 
 
 def _constant(*, value: bytes, spec: TensorSpec) -> Any:
@@ -20,13 +44,12 @@ def _constant(*, value: bytes, spec: TensorSpec) -> Any:
 
 
 def _astype(x: Any, *, dtype: DType) -> Any:
-    if KINDS[x.dtype] == COMPLEX and KINDS[dtype] in (INTEGER, FLOAT):
-        raise DTypeError(f"a cast to {dtype} would drop the imaginary part; use un.real or un.abs")
+    check_castable(x.dtype, dtype)
     return x != 0 if dtype == bool_ else x.astype(dtype)
 
 
 CONSTANT = Op("constant", _constant)
-IOTA = Op("iota", lambda *, size, dtype: jnp.arange(size, dtype=dtype))
+IOTA = Op("iota", lambda *, size, dtype: jnp.arange(size).astype(dtype))
 ASTYPE = Op("astype", _astype, Family.LINEAR)
 
 
@@ -39,29 +62,45 @@ def constant(value: Any, spec: TensorSpec) -> Tensor:
     return current.context.execute(CONSTANT, (), constant_attrs(value, spec))[0]
 
 
-def asarray(x: TensorLike, /, dtype: Any = None) -> Tensor:
-    """A tensor from a number, nested lists, an array or a variable. Host data is copied."""
+def asarray(
+    x: TensorLike, /, dtype: Any = None, *, device: Any = None, copy: bool | None = None
+) -> Tensor:
+    """A tensor from a number, nested lists, an array or a variable.
+
+    Host data is always copied, and a tensor never needs to be; `copy=False` raises on a copy.
+    """
+    check_device(device)
     dtype = None if dtype is None else as_dtype(dtype)
-    if isinstance(x, list | tuple) and _holds_tensor(x):
-        x = stack([asarray(item, dtype) for item in x])
-    if not isinstance(x, Tensor):
+    if copy is False and not (isinstance(x, Tensor) and (dtype is None or dtype == x.dtype)):
+        raise ArgumentError("copy=False needs a tensor that has the wanted dtype already")
+    if isinstance(x, Tensor):
+        return as_tensor(x) if dtype is None else astype(x, dtype)
+    if not isinstance(x, list | tuple) or not holds_tensor(x):
         return from_host(x, dtype)
-    return as_tensor(x) if dtype is None else astype(x, dtype)
+    dtype = result_type(*_leaves(x)) if dtype is None else dtype
+    return stack([asarray(item, dtype) for item in x])
 
 
-def _holds_tensor(items: list[Any] | tuple[Any, ...], depth: int = 0) -> bool:
-    kinds = set(map(type, items))
-    if any(issubclass(kind, Tensor) for kind in kinds):
-        return True
-    if depth == 64 or not kinds & {list, tuple}:  # NumPy refuses anything deeper
-        return False
-    return any(_holds_tensor(item, depth + 1) for item in items if isinstance(item, list | tuple))
+def _leaves(x: Any) -> list[Any]:
+    if isinstance(x, list | tuple):
+        return [leaf for item in x for leaf in _leaves(item)]
+    return [x if type(x) in NUMBER_KINDS or isinstance(x, Tensor) else as_tensor(x)]
 
 
-def astype(x: TensorLike, dtype: Any, /) -> Tensor:
-    """`x` in another dtype."""
+def copy(x: TensorLike, /) -> Tensor:
+    """The value that `x` has now."""
+    return as_tensor(x)
+
+
+def astype(x: TensorLike, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Tensor:
+    """`x` in another dtype. No tensor can change, so `copy` makes no difference."""
+    if device is not None:
+        check_device(device)
     x = as_tensor(x)
-    return x if x.spec.dtype is dtype or x.spec.dtype == dtype else ASTYPE(x, dtype=as_dtype(dtype))
+    if x.spec.dtype is dtype:
+        return x
+    dtype = as_dtype(dtype)
+    return x if x.spec.dtype == dtype else ASTYPE(x, dtype=dtype)
 
 
 def as_floating(x: TensorLike) -> Tensor:
@@ -70,23 +109,26 @@ def as_floating(x: TensorLike) -> Tensor:
     return x if x.spec.kind >= FLOAT else astype(x, current.float_dtype)
 
 
-def _spec(shape: ShapeLike, dtype: Any) -> TensorSpec:
-    return TensorSpec(shape, current.float_dtype if dtype is None else dtype)
+def _spec(shape: ShapeLike, dtype: Any, device: Any) -> TensorSpec:
+    check_device(device)
+    return TensorSpec(as_shape(shape), current.float_dtype if dtype is None else dtype)
 
 
-def zeros(shape: ShapeLike, dtype: Any = None) -> Tensor:
+def zeros(shape: ShapeLike, dtype: Any = None, *, device: Any = None) -> Tensor:
     """A tensor filled with 0."""
-    return constant(0, _spec(shape, dtype))
+    return constant(0, _spec(shape, dtype, device))
 
 
-def ones(shape: ShapeLike, dtype: Any = None) -> Tensor:
+def ones(shape: ShapeLike, dtype: Any = None, *, device: Any = None) -> Tensor:
     """A tensor filled with 1."""
-    return constant(1, _spec(shape, dtype))
+    return constant(1, _spec(shape, dtype, device))
 
 
-def full(shape: ShapeLike, fill_value: TensorLike, dtype: Any = None) -> Tensor:
+def full(
+    shape: ShapeLike, fill_value: TensorLike, dtype: Any = None, *, device: Any = None
+) -> Tensor:
     """A tensor filled with `fill_value`."""
-    return broadcast_to(asarray(fill_value, dtype), shape)
+    return broadcast_to(asarray(fill_value, dtype, device=device), shape)
 
 
 def _like(x: TensorLike, dtype: Any) -> tuple[ShapeLike, Any]:
@@ -94,45 +136,86 @@ def _like(x: TensorLike, dtype: Any) -> tuple[ShapeLike, Any]:
     return x.shape, x.dtype if dtype is None else dtype
 
 
-def zeros_like(x: TensorLike, /, dtype: Any = None) -> Tensor:
+def zeros_like(x: TensorLike, /, dtype: Any = None, *, device: Any = None) -> Tensor:
     """Zeros with the shape and dtype of `x`."""
-    return zeros(*_like(x, dtype))
+    return zeros(*_like(x, dtype), device=device)
 
 
-def ones_like(x: TensorLike, /, dtype: Any = None) -> Tensor:
+def ones_like(x: TensorLike, /, dtype: Any = None, *, device: Any = None) -> Tensor:
     """Ones with the shape and dtype of `x`."""
-    return ones(*_like(x, dtype))
+    return ones(*_like(x, dtype), device=device)
 
 
-def full_like(x: TensorLike, /, fill_value: TensorLike, dtype: Any = None) -> Tensor:
+def full_like(
+    x: TensorLike, /, fill_value: TensorLike, dtype: Any = None, *, device: Any = None
+) -> Tensor:
     """`fill_value` with the shape and dtype of `x`."""
     shape, dtype = _like(x, dtype)
-    return full(shape, fill_value, dtype)
+    return full(shape, fill_value, dtype, device=device)
 
 
 def arange(
-    start: float, /, stop: float | None = None, step: float = 1, dtype: Any = None
+    start: float,
+    /,
+    stop: float | None = None,
+    step: float = 1,
+    dtype: Any = None,
+    *,
+    device: Any = None,
 ) -> Tensor:
     """The values from `start` up to, and not including, `stop`."""
-    if step == 0:
+    check_device(device)
+    bounds = [_real_number(x) for x in ((0, start, step) if stop is None else (start, stop, step))]
+    if bounds[2] == 0:
         raise ArgumentError("arange needs a step other than 0")
-    if stop is None and step == 1 and type(start) is int:
-        return IOTA(
-            size=max(start, 0), dtype=default_for(INTEGER) if dtype is None else as_dtype(dtype)
+    if float in map(type, bounds):
+        return from_host(
+            np.arange(*bounds), default_for(FLOAT) if dtype is None else as_dtype(dtype)
         )
-    values = np.arange(0, start, step) if stop is None else np.arange(start, stop, step)
-    return from_host(values, default_for(KINDS[values.dtype]) if dtype is None else as_dtype(dtype))
+    values, dtype = range(*bounds), default_for(INTEGER) if dtype is None else as_dtype(dtype)
+    if values:
+        number(values[0], dtype), number(values[-1], dtype)  # these raise if they do not fit
+    if (values.start, values.step) == (0, 1):
+        return IOTA(size=len(values), dtype=dtype)
+    # In 64 bits that wrap around, which is exact for any integers that fit.
+    wrapped = np.arange(len(values), dtype=uint64) * (values.step % 2**64) + values.start % 2**64
+    return from_host(wrapped if dtype == uint64 else wrapped.view(int64), dtype)
+
+
+def _real_number(x: Any) -> Any:
+    x = x.item() if hasattr(x, "item") else x
+    if not isinstance(x, int | float):
+        raise DTypeError(f"arange takes real numbers, not {x!r}")
+    if not math.isfinite(x):
+        raise ArgumentError(f"arange takes finite numbers, not {x}")
+    return x
 
 
 def linspace(
-    start: complex, stop: complex, /, num: int, dtype: Any = None, endpoint: bool = True
+    start: TensorLike,
+    stop: TensorLike,
+    /,
+    num: int = 50,
+    dtype: Any = None,
+    endpoint: bool = True,
+    *,
+    device: Any = None,
 ) -> Tensor:
-    """`num` evenly spaced values."""
-    values = np.linspace(start, stop, num, endpoint=endpoint)
+    """`num` evenly spaced values. Ends that are tensors get gradients."""
+    check_device(device)
+    num = as_count(num, "linspace's num")
+    if isinstance(start, Tensor) or isinstance(stop, Tensor):
+        start, stop = map(as_floating, as_operands(start, stop))
+        way = np.linspace(0, 1, num, endpoint).reshape(num, *[1] * max(start.ndim, stop.ndim))
+        own = promote(start.dtype, stop.dtype)
+        return asarray(start * from_host(1 - way, own) + stop * from_host(way, own), dtype)
+    values = np.linspace(start, stop, num, endpoint)
     return from_host(values, default_for(KINDS[values.dtype]) if dtype is None else as_dtype(dtype))
 
 
-def eye(n_rows: int, n_cols: int | None = None, /, k: int = 0, dtype: Any = None) -> Tensor:
+def eye(
+    n_rows: int, n_cols: int | None = None, /, k: int = 0, dtype: Any = None, *, device: Any = None
+) -> Tensor:
     """Ones on the `k`-th diagonal, and zeros elsewhere."""
-    spec = _spec((n_rows, n_rows if n_cols is None else n_cols), dtype)
+    spec = _spec((n_rows, n_rows if n_cols is None else n_cols), dtype, device)
     return astype(arange(spec.shape[0])[:, None] + k == arange(spec.shape[1]), spec.dtype)

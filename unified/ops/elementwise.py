@@ -6,10 +6,11 @@ import jax
 import jax.numpy as jnp
 
 from unified.core.convert import TensorLike, as_operands, as_tensor
-from unified.core.dtypes import BOOL, COMPLEX, FLOAT, INTEGER, KINDS
+from unified.core.dtypes import BOOL, COMPLEX, FLOAT, INTEGER, KINDS, float64, promote
 from unified.core.errors import DTypeError
 from unified.core.op import Family, Op
 from unified.core.tensor import Tensor
+from unified.ops.creation import astype
 from unified.ops.declare import binary, unary
 
 NUMERIC = (INTEGER, FLOAT, COMPLEX)
@@ -42,6 +43,8 @@ remainder = binary("remainder", jnp.remainder, "x % y, with the sign of y.", REA
 maximum = binary("maximum", jnp.maximum, "The larger of x and y; NaN if either is.", REAL)
 minimum = binary("minimum", jnp.minimum, "The smaller of x and y; NaN if either is.", REAL)
 logaddexp = binary("logaddexp", jnp.logaddexp, "log(exp(x) + exp(y)).", REAL, floating=True)
+copysign = binary("copysign", jnp.copysign, "abs(x) with the sign of y.", REAL, floating=True)
+nextafter = binary("nextafter", jnp.nextafter, "The float after x towards y.", REAL, floating=True)
 _pow = binary("pow", jnp.power, "x ** y.")
 
 negative = unary("negative", jnp.negative, "-x.", NUMERIC)
@@ -50,13 +53,16 @@ abs = unary("abs", jnp.abs, "The absolute value; real for complex input.")
 sign = unary("sign", jnp.sign, "x / abs(x), and 0 at 0.", NUMERIC)
 floor = unary("floor", jnp.floor, "The largest integer not above x.", REAL)
 ceil = unary("ceil", jnp.ceil, "The smallest integer not below x.", REAL)
-round = unary("round", jnp.round, "The nearest integer; halves go to the even one.", NUMERIC)
+trunc = unary("trunc", jnp.trunc, "The nearest integer towards 0.", REAL)
+_round = unary("round", jnp.round, "The nearest integer.", NUMERIC)
 sqrt = unary("sqrt", jnp.sqrt, "The square root.", floating=True)
 rsqrt = unary("rsqrt", jax.lax.rsqrt, "1 / sqrt(x).", floating=True)
 exp = unary("exp", jnp.exp, "e ** x.", floating=True)
 expm1 = unary("expm1", jnp.expm1, "exp(x) - 1, accurate near 0.", floating=True)
 log = unary("log", jnp.log, "The natural logarithm.", floating=True)
 log1p = unary("log1p", jnp.log1p, "log(1 + x), accurate near 0.", floating=True)
+log2 = unary("log2", jnp.log2, "The logarithm to base 2.", floating=True)
+log10 = unary("log10", jnp.log10, "The logarithm to base 10.", floating=True)
 sin = unary("sin", jnp.sin, "The sine.", floating=True)
 cos = unary("cos", jnp.cos, "The cosine.", floating=True)
 tanh = unary("tanh", jnp.tanh, "The hyperbolic tangent.", floating=True)
@@ -79,6 +85,22 @@ def pow(x: TensorLike, y: TensorLike, /) -> Tensor:
         if exact and (y >= -_MAX_STATIC_EXPONENT or x.spec.kind == INTEGER):
             return INTEGER_POW(x, exponent=int(y))
     return _pow(*as_operands(x, y))
+
+
+def exp2(x: TensorLike, /) -> Tensor:
+    """2 ** x."""
+    return _pow(2.0, x)
+
+
+def round(x: TensorLike, /, decimals: int = 0) -> Tensor:
+    """The nearest number with this many decimals; halves go to the even one."""
+    x = as_tensor(x)
+    if not decimals or (decimals > 0 and x.spec.kind == INTEGER):
+        return _round(x)
+    wide = astype(x, promote(x.dtype, float64))
+    if decimals < 0:
+        return astype(_round(wide / 10.0**-decimals) * 10.0**-decimals, x.dtype)
+    return astype(_round(wide * 10.0**decimals) / 10.0**decimals, x.dtype)
 
 
 def square(x: TensorLike, /) -> Tensor:

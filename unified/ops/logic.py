@@ -9,6 +9,7 @@ from unified.core.dtypes import BOOL, INTEGER, KINDS, promote
 from unified.core.errors import DTypeError
 from unified.core.op import Family, Op
 from unified.core.tensor import Tensor
+from unified.ops.creation import astype
 from unified.ops.declare import binary, unary
 from unified.ops.elementwise import REAL
 
@@ -23,6 +24,7 @@ greater_equal = binary("greater_equal", jnp.greater_equal, "x >= y.", REAL)
 isnan = unary("isnan", jnp.isnan, "Where x is NaN.")
 isinf = unary("isinf", jnp.isinf, "Where x is infinite.")
 isfinite = unary("isfinite", jnp.isfinite, "Where x is neither NaN nor infinite.")
+signbit = unary("signbit", jnp.signbit, "Where the sign bit is set, as it is in -0.0.", REAL)
 
 logical_and = binary("logical_and", jnp.logical_and, "Where both are true.")
 logical_or = binary("logical_or", jnp.logical_or, "Where either is true.")
@@ -51,11 +53,19 @@ def where(condition: TensorLike, x: TensorLike, y: TensorLike, /) -> Tensor:
     return WHERE(condition, *as_operands(x, y))
 
 
+# The kernels of maximum and minimum, with another rule at a tie.
+_at_least = binary("clip_below", jnp.maximum, "x, but not below y.", REAL)
+_at_most = binary("clip_above", jnp.minimum, "x, but not above y.", REAL)
+
+
 def clip(x: TensorLike, /, min: TensorLike = None, max: TensorLike = None) -> Tensor:
     """`x` limited to [min, max]. At a bound the gradient goes to `x`, as in PyTorch."""
     x = as_tensor(x)
-    if min is not None:
-        x = where(greater_equal(x, min) | isnan(x), x, min)
-    if max is not None:
-        x = where(less_equal(x, max) | isnan(x), x, max)
-    return x
+    if x.spec.kind == INTEGER:  # a bound that the dtype cannot even hold limits nothing
+        limits = jnp.iinfo(x.dtype)
+        min = None if type(min) is int and min <= limits.min else min
+        max = None if type(max) is int and max >= limits.max else max
+    kind, dtype = x.spec.kind, x.dtype
+    x = x if min is None else _at_least(x, min)
+    x = x if max is None else _at_most(x, max)
+    return astype(x, dtype) if x.spec.kind == kind else x

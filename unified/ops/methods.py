@@ -1,15 +1,25 @@
 """Attaches the operators and NumPy's methods to `Tensor`."""
 
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from unified.core.errors import DTypeError, GradientError
+from unified.core.errors import ArgumentError, DTypeError
 from unified.core.tensor import Tensor
-from unified.core.thread import current
 from unified.core.variable import Variable
-from unified.ops import contraction, creation, elementwise, indexing, logic, reductions, shape
+from unified.ops import (
+    contraction,
+    creation,
+    elementwise,
+    indexing,
+    interchange,
+    logic,
+    reductions,
+    shape,
+)
+from unified.ops.inspection import API_VERSIONS
 from unified.ops.updating import At
 
 _ARITHMETIC: dict[str, Callable[..., Tensor]] = {
@@ -35,6 +45,10 @@ _COMPARISONS = {
     "gt": logic.greater,
     "ge": logic.greater_equal,
 }
+_METHODS = """
+    all any argmax argmin argsort astype clip conj copy cumprod cumsum diagonal dot flatten max mean
+    min nonzero prod ravel repeat round squeeze std sum swapaxes take trace var
+"""
 # `array + tensor` arrives as np.add(array, tensor).
 _OPERATOR_UFUNCS = {
     getattr(np, function.__name__): function
@@ -62,62 +76,69 @@ def _unpacking(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return method
 
 
-def _array_ufunc(self: Tensor, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-    if ufunc in _OPERATOR_UFUNCS and method == "__call__" and not options:
-        return _OPERATOR_UFUNCS[ufunc](*inputs)
-    if any(isinstance(x, Tensor) for x in options.get("out", ())):
-        raise DTypeError("a tensor cannot change, so NumPy cannot write into one")
-    if any(isinstance(x, Tensor) and current.context.tracks(creation.asarray(x)) for x in inputs):
-        raise GradientError(
-            f"np.{ufunc.__name__} would cut the gradient of a tensor that a tape tracks; use "
-            f"un.{ufunc.__name__}, or call .numpy() first if no gradient should flow"
-        )
-    arrays = [x.numpy() if isinstance(x, Tensor) else x for x in inputs]
-    return getattr(ufunc, method)(*arrays, **options)
+def _assigning(function: Callable[..., Tensor]) -> Callable[..., Variable]:
+    return lambda self, other: self.assign(function(self, other))
 
 
-def _setitem(self: Tensor, key: Any, value: Any) -> None:
+def _setitem(self: Tensor, key: Any, value: Any, /) -> None:
     if not isinstance(self, Variable):
         raise DTypeError("a tensor cannot change; use x = x.at[key].set(value), or a un.Variable")
     self.assign(At(self)[key].set(value))
 
 
-def attach() -> None:
+def _protocols(namespace: ModuleType) -> dict[str, Any]:
+    def array_namespace(self: Tensor, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version is not None and api_version not in API_VERSIONS:
+            raise ArgumentError(f"api_version is one of {API_VERSIONS}, not {api_version!r}")
+        return namespace
+
+    def array_ufunc(self: Tensor, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
+        if ufunc in _OPERATOR_UFUNCS and method == "__call__" and not options:
+            return _OPERATOR_UFUNCS[ufunc](*args)
+        name = f"{ufunc.__name__}.{method}".removesuffix(".__call__")
+        return interchange.call_numpy(namespace, name, getattr(ufunc, method), args, options)
+
+    def array_function(self: Tensor, function: Any, types: Any, args: Any, options: Any) -> Any:
+        name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
+        return interchange.call_numpy(namespace, name, function, args, options)
+
+    return {
+        "__array_namespace__": array_namespace,
+        "__array_ufunc__": array_ufunc,
+        "__array_function__": array_function,
+        "__dlpack__": interchange.to_dlpack,
+        "__dlpack_device__": interchange.dlpack_device,
+    }
+
+
+def attach(namespace: ModuleType) -> None:
+    """`namespace` is `unified` itself, whose functions become the methods of the same name."""
     methods: dict[str, Any] = {
         **{f"__{name}__": function for name, function in (_ARITHMETIC | _COMPARISONS).items()},
         **{f"__r{name}__": _reflected(function) for name, function in _ARITHMETIC.items()},
+        **{name: getattr(namespace, name) for name in _METHODS.split() if hasattr(namespace, name)},
+        **_protocols(namespace),
         "__eq__": _equality(logic.equal),
         "__ne__": _equality(logic.not_equal),
         "__neg__": elementwise.negative,
         "__pos__": elementwise.positive,
         "__abs__": elementwise.abs,
+        "__round__": elementwise.round,
         "__invert__": logic.bitwise_invert,
+        "__divmod__": lambda self, other: (self // other, self % other),
+        "__contains__": lambda self, value: bool(reductions.any(logic.equal(self, value))),
         "__getitem__": indexing.getitem,
         "__setitem__": _setitem,
-        "__array_ufunc__": _array_ufunc,
+        "_from_nested": staticmethod(creation.asarray),
         "at": property(At),
         "T": property(shape.permute_dims),
         "mT": property(shape.matrix_transpose),
+        "real": property(elementwise.real),
+        "imag": property(elementwise.imag),
         "reshape": _unpacking(shape.reshape),
         "transpose": _unpacking(shape.permute_dims),
-        "astype": creation.astype,
-        "clip": logic.clip,
     }
-    for name in ("flatten", "ravel", "squeeze", "swapaxes"):
-        methods[name] = getattr(shape, name)
-    for name in (
-        "all",
-        "any",
-        "argmax",
-        "argmin",
-        "max",
-        "mean",
-        "min",
-        "prod",
-        "std",
-        "sum",
-        "var",
-    ):
-        methods[name] = getattr(reductions, name)
     for name, method in methods.items():
         setattr(Tensor, name, method)
+    for name, function in _ARITHMETIC.items():
+        setattr(Variable, f"__i{name}__", _assigning(function))

@@ -11,17 +11,20 @@ import jax.numpy as jnp
 import numpy as np
 
 from unified.core.context import PYTHON_EFFECT
-from unified.core.convert import TensorLike
+from unified.core.convert import TensorLike, number
 from unified.core.dtypes import FLOAT, INTEGER, as_dtype, bool_, float32, float64, int64, uint64
 from unified.core.errors import ArgumentError, DTypeError
 from unified.core.op import Op
+from unified.core.sizes import as_count
 from unified.core.spec import ShapeLike, TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.core.variable import Variable
 from unified.ops.creation import as_floating, astype
 from unified.ops.elementwise import log
+from unified.ops.indexing import take
 from unified.ops.reductions import argmax
+from unified.ops.shape import broadcast_to
 
 _GAMMA = 0x9E3779B97F4A7C15
 
@@ -91,12 +94,15 @@ class Generator:
         """Integers from `low` up to, and not including, `high`."""
         if TensorSpec((), dtype).kind != INTEGER:
             raise DTypeError(f"randint draws integers, not {as_dtype(dtype)}")
+        if not isinstance(low, int | np.integer) or not isinstance(high, int | np.integer):
+            raise DTypeError(f"randint takes (low, high, shape) with integer ends: {low}, {high}")
+        low, high = int(low), int(high)
         if not np.iinfo(dtype).min <= low < high <= np.iinfo(dtype).max + 1:
             raise ArgumentError(
                 f"randint needs low < high, within {as_dtype(dtype)}: {low}, {high}"
             )
         bits = self._draw("bits", TensorSpec(shape, uint64))
-        return astype(bits % ((int(high) - int(low)) % 2**64 or 2**64 - 1), dtype) + low
+        return astype(bits % (high - low) if high - low < 2**64 else bits, dtype) + low
 
     def bernoulli(
         self, p: TensorLike, shape: ShapeLike | None = None, *, dtype: Any = bool_
@@ -106,7 +112,7 @@ class Generator:
             raise ArgumentError(f"a probability is from 0 to 1, got {p}")
         p = as_floating(p)
         draws = self.uniform(p.shape if shape is None else shape, dtype=_at_least_single(p))
-        return astype(draws < p, dtype)
+        return astype(draws < (broadcast_to(p, draws.shape) if p.shape else p), dtype)
 
     def categorical(self, logits: TensorLike, axis: int = -1, *, dtype: Any = int64) -> Tensor:
         """One index along `axis`, drawn with the probabilities softmax(logits)."""
@@ -114,8 +120,12 @@ class Generator:
         draws = self.uniform(logits.shape, dtype=_at_least_single(logits))
         return astype(argmax(logits - log(-log(draws + np.finfo(draws.dtype).tiny)), axis), dtype)
 
-    def permutation(self, n: int, *, dtype: Any = int64) -> Tensor:
-        """The integers below `n`, shuffled."""
+    def permutation(self, n: TensorLike, *, dtype: Any = int64) -> Tensor:
+        """The integers below `n`, shuffled; or, given a tensor, its rows."""
+        if np.ndim(n):
+            return take(n, self.permutation(len(n)), 0)
+        n = as_count(n, "permutation's n")
+        number(max(n - 1, 0), as_dtype(dtype))  # this raises if it does not fit
         return self._draw("permutation", TensorSpec((n,), dtype))
 
     def numpy(self) -> np.random.Generator:

@@ -1,6 +1,5 @@
 """Reductions over axes."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +10,6 @@ from unified.core.dtypes import FLOAT, as_dtype, bool_, int64, uint64
 from unified.core.op import ANY_KIND, Family, Op
 from unified.core.spec import Axes, as_axes, as_axis
 from unified.core.tensor import Tensor
-from unified.ops import elementwise
 from unified.ops.creation import as_floating, astype
 from unified.ops.elementwise import REAL
 from unified.ops.shape import ravel, reshape
@@ -98,23 +96,3 @@ def argmax(x: TensorLike, /, axis: int | None = None, keepdims: bool = False) ->
 def argmin(x: TensorLike, /, axis: int | None = None, keepdims: bool = False) -> Tensor:
     """The index of the first smallest value along `axis`; by default, in the flattened tensor."""
     return _find(ARGMIN, x, axis, keepdims)
-
-
-def var(
-    x: TensorLike, /, axis: Axes = None, correction: float = 0, keepdims: bool = False
-) -> Tensor:
-    """The variance over `axis`, with `correction` taken off the number of elements."""
-    x = as_floating(x)
-    deviation = x - mean(x, axis, keepdims=True)
-    biased = mean(elementwise.real(deviation * elementwise.conj(deviation)), axis, keepdims)
-    if not correction:
-        return biased
-    count = math.prod(x.shape[i] for i in as_axes(axis, x.ndim))
-    return biased * (count / (count - correction) if count > correction else math.nan)
-
-
-def std(
-    x: TensorLike, /, axis: Axes = None, correction: float = 0, keepdims: bool = False
-) -> Tensor:
-    """The standard deviation over `axis`."""
-    return elementwise.sqrt(var(x, axis, correction, keepdims))

@@ -1,15 +1,16 @@
 """Ops that move elements and change none."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import jax.numpy as jnp
 
-from unified.core.convert import TensorLike, as_tensor
+from unified.core.convert import TensorLike, as_operands, as_tensor
 from unified.core.errors import AxisError, ShapeError
 from unified.core.op import Family, Op
-from unified.core.spec import Axes, ShapeLike, as_axes, as_axis, as_shape
+from unified.core.spec import Axes, Shape, ShapeLike, as_axes, as_axis, as_shape
 from unified.core.tensor import Tensor
 
 RESHAPE = Op("reshape", lambda x, *, shape: x.reshape(shape), Family.LINEAR)
@@ -18,7 +19,7 @@ BROADCAST = Op("broadcast_to", lambda x, *, shape: jnp.broadcast_to(x, shape), F
 CONCAT = Op("concat", lambda *xs, axis: jnp.concatenate(xs, axis), Family.LINEAR)
 
 
-def reshape(x: TensorLike, /, shape: ShapeLike) -> Tensor:
+def reshape(x: TensorLike, /, shape: ShapeLike, *, copy: bool | None = None) -> Tensor:
     """`x` with its elements, in row-major order, in a new shape. One size may be -1."""
     x, sizes = as_tensor(x), as_shape(shape)
     if -1 in sizes:
@@ -106,6 +107,34 @@ def broadcast_to(x: TensorLike, /, shape: ShapeLike) -> Tensor:
     return x if sizes == x.spec.shape else BROADCAST(x, shape=sizes)
 
 
+def broadcast_shapes(*shapes: ShapeLike) -> Shape:
+    """The shape that these broadcast to."""
+    columns = itertools.zip_longest(*[as_shape(shape)[::-1] for shape in shapes], fillvalue=1)
+    sizes = [set(column) - {1} for column in columns]
+    if any(len(size) > 1 or min(size, default=1) < 0 for size in sizes):
+        raise ShapeError(f"shapes {' and '.join(map(str, shapes))} do not broadcast")
+    return tuple([size.pop() if size else 1 for size in reversed(sizes)])
+
+
+def broadcast_arrays(*arrays: TensorLike) -> tuple[Tensor, ...]:
+    """The tensors, broadcast to one shape."""
+    tensors = [as_tensor(x) for x in arrays]
+    shape = broadcast_shapes(*[x.shape for x in tensors])
+    return tuple([broadcast_to(x, shape) for x in tensors])
+
+
+def atleast_1d(x: TensorLike, /) -> Tensor:
+    """`x`, or a vector of one element if it is a scalar."""
+    x = as_tensor(x)
+    return reshape(x, x.shape or (1,))
+
+
+def atleast_2d(x: TensorLike, /) -> Tensor:
+    """`x`, or a matrix of one row if it has fewer axes."""
+    x = as_tensor(x)
+    return reshape(x, (1,) * (2 - x.ndim) + x.shape)
+
+
 def _tensors(name: str, arrays: Sequence[Any]) -> list[Tensor]:
     tensors = [as_tensor(x) for x in arrays]
     if not tensors:
@@ -131,3 +160,24 @@ def stack(arrays: Sequence[TensorLike], /, axis: int = 0) -> Tensor:
     axis = as_axis(axis, len(shape) + 1)
     expanded = (*shape[:axis], 1, *shape[axis:])
     return CONCAT(*[RESHAPE(x, shape=expanded) for x in tensors], axis=axis)
+
+
+def vstack(arrays: Sequence[TensorLike], /) -> Tensor:
+    """The tensors joined along their first axis; vectors become rows."""
+    return concat([atleast_2d(x) for x in arrays])
+
+
+def hstack(arrays: Sequence[TensorLike], /) -> Tensor:
+    """The tensors joined along their second axis; vectors end to end."""
+    tensors = [atleast_1d(x) for x in _tensors("hstack", arrays)]
+    return concat(tensors, min(tensors[0].ndim - 1, 1))
+
+
+def column_stack(arrays: Sequence[TensorLike], /) -> Tensor:
+    """The tensors joined along their second axis; vectors become columns."""
+    return concat([x if x.ndim > 1 else reshape(x, (x.size, 1)) for x in map(as_tensor, arrays)], 1)
+
+
+def append(x: TensorLike, values: TensorLike, /, axis: int | None = None) -> Tensor:
+    """`values` after `x` along `axis`; by default, both are flattened."""
+    return concat(as_operands(x, values), axis)

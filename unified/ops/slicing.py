@@ -13,7 +13,7 @@ import numpy as np
 from unified.core.convert import TensorLike, as_tensor
 from unified.core.errors import ArgumentError, DTypeError, OutOfRangeError, ShapeError
 from unified.core.op import Attrs, Family, Op
-from unified.core.spec import Shape, as_axis
+from unified.core.spec import Shape, as_axis, as_shape
 from unified.core.tensor import Tensor
 from unified.core.thread import current
 
@@ -118,20 +118,28 @@ def split(
     x: TensorLike, indices_or_sections: int | Sequence[int], /, axis: int = 0
 ) -> list[Tensor]:
     """`x` cut into this many equal parts, or cut before these indices."""
-    x = as_tensor(x)
+    parts = array_split(x, indices_or_sections, axis)
+    if isinstance(indices_or_sections, int | np.integer) and parts[0].spec is not parts[-1].spec:
+        raise ShapeError(
+            f"split cannot cut axis {axis} of shape {as_tensor(x).shape} into "
+            f"{indices_or_sections} equal parts; array_split allows unequal ones"
+        )
+    return parts
+
+
+def array_split(
+    x: TensorLike, indices_or_sections: int | Sequence[int], /, axis: int = 0
+) -> list[Tensor]:
+    """Like `split`, but the first parts may be longer by one."""
+    x, cuts = as_tensor(x), indices_or_sections
     axis = as_axis(axis, x.ndim)
-    size = x.shape[axis]
-    if isinstance(indices_or_sections, int | np.integer):
-        if indices_or_sections < 1 or size % indices_or_sections:
-            raise ShapeError(
-                f"split cannot cut axis {axis} of shape {x.shape} "
-                f"into {indices_or_sections} equal parts"
-            )
-        indices_or_sections = [
-            size // indices_or_sections * i for i in range(1, indices_or_sections)
-        ]
-    cuts = itertools.pairwise([0, *indices_or_sections, size])
-    return [along(x, axis, slice(start, stop)) for start, stop in cuts]
+    if isinstance(cuts, int | np.integer):
+        if cuts < 1:
+            raise ShapeError(f"a tensor cannot be cut into {cuts} parts")
+        size, longer = divmod(x.shape[axis], cuts)
+        cuts = [size * i + min(i, longer) for i in range(1, cuts)]
+    ends = itertools.pairwise([0, *as_shape(cuts), None])
+    return [along(x, axis, slice(start, stop)) for start, stop in ends]
 
 
 def unstack(x: TensorLike, /, axis: int = 0) -> tuple[Tensor, ...]:
