@@ -15,9 +15,10 @@ from pathlib import Path
 
 from benchmarks import process
 from benchmarks.frameworks import FRAMEWORKS
-from benchmarks.measure import measure
+from benchmarks.measure import ALL_WORKLOADS, measure
 from benchmarks.report import cell, report
 from benchmarks.results import Result, Results, problems
+from benchmarks.wide_workloads import WIDE_WORKLOADS
 from benchmarks.workloads import WORKLOADS
 
 # JAX and TensorFlow would take a GPU unasked, and PyTorch would not.
@@ -28,8 +29,16 @@ CACHE_VARIABLES = ("TORCHINDUCTOR_CACHE_DIR", "UNIFIED_CACHE_DIR")
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    for flag, names in (("--workloads", list(WORKLOADS)), ("--frameworks", list(FRAMEWORKS))):
+    for flag, names in (("--workloads", list(ALL_WORKLOADS)), ("--frameworks", list(FRAMEWORKS))):
         add(flag, nargs="+", choices=names, default=names, metavar="NAME", help=", ".join(names))
+    parser.set_defaults(workloads=list(WORKLOADS))
+    add(
+        "--wide",
+        action="store_const",
+        const=list(WIDE_WORKLOADS),
+        dest="workloads",
+        help="the last eight workloads, instead of the first seven",
+    )
     add("--seconds", type=float, default=2.0, help="how long each process is timed (default: 2)")
     add("--rounds", type=int, default=1, help="processes a pair, interleaved; reports the median")
     add("--timeout", type=float, default=600.0, help="seconds a process may take (default: 600)")

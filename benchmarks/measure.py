@@ -12,8 +12,10 @@ from typing import TypedDict
 
 from benchmarks.arrays import Arrays
 from benchmarks.frameworks import FRAMEWORKS
+from benchmarks.wide_workloads import WIDE_WORKLOADS
 from benchmarks.workloads import WORKLOADS
 
+ALL_WORKLOADS = WORKLOADS | WIDE_WORKLOADS
 COMPARED_STEPS = 6
 
 
@@ -27,7 +29,7 @@ class Measurement(TypedDict):
 
 
 def measure(workload_name: str, framework_name: str, seconds: float) -> Measurement:
-    workload, framework = WORKLOADS[workload_name], FRAMEWORKS[framework_name]
+    workload, framework = ALL_WORKLOADS[workload_name], FRAMEWORKS[framework_name]
     adapter = importlib.import_module(f"benchmarks.frameworks.{framework.adapter}")
     imported_mb = peak_memory_mb()
     make = Arrays(adapter.CHANNELS_LAST)

@@ -38,7 +38,11 @@ class Adapter(Protocol):
     gelu: Callable[[Tensor], Tensor]  # exact, not the tanh approximation
     tanh: Callable[[Tensor], Tensor]
     sigmoid: Callable[[Tensor], Tensor]
-    mean: Callable[[Tensor], Tensor]
+    exp: Callable[[Tensor], Tensor]
+    mean: Callable[..., Tensor]  # of everything, or over the axes given
+    sum: Callable[[Tensor, int], Tensor]
+    concat: Callable[[list[Tensor], int], Tensor]
+    segment_sum: Callable[[Tensor, Tensor, int], Tensor]  # (rows, their segments, how many)
     zeros: Callable[[tuple[int, ...]], Tensor]
     reshape: Callable[[Tensor, tuple[int, ...]], Tensor]
 
@@ -48,6 +52,11 @@ class Adapter(Protocol):
 
     def conv2d(self, x: Tensor, weight: Tensor, bias: Tensor, /) -> Tensor:
         """Stride 1, no padding."""
+
+    def strided_conv2d(self, x: Tensor, weight: Tensor, stride: int, padding: int, /) -> Tensor: ...
+
+    def batch_norm(self, x: Tensor, weight: Tensor, bias: Tensor, /) -> Tensor:
+        """Of images, by the batch's own statistics."""
 
     def max_pool2d(self, x: Tensor, size: int, /) -> Tensor:
         """Windows do not overlap."""

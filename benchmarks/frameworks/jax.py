@@ -21,12 +21,17 @@ from benchmarks.frameworks import (
 
 VERSION = jax.__version__
 CHANNELS_LAST = True
+LAYOUTS = ("NHWC", "HWIO", "NHWC")
 
 relu = jax.nn.relu
 gelu = partial(jax.nn.gelu, approximate=False)
 tanh = jnp.tanh
 sigmoid = jax.nn.sigmoid
 mean = jnp.mean
+exp = jnp.exp
+sum = jnp.sum
+concat = jnp.concatenate
+segment_sum = jax.ops.segment_sum
 zeros = jnp.zeros
 reshape = jnp.reshape
 causal_attention = partial(jax.nn.dot_product_attention, is_causal=True)
@@ -41,8 +46,7 @@ def embedding(indices: Tensor, table: Tensor) -> Tensor:
 
 
 def conv2d(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    layouts = ("NHWC", "HWIO", "NHWC")
-    y = jax.lax.conv_general_dilated(x, weight, (1, 1), "VALID", dimension_numbers=layouts)
+    y = jax.lax.conv_general_dilated(x, weight, (1, 1), "VALID", dimension_numbers=LAYOUTS)
     return y + bias
 
 
@@ -58,6 +62,15 @@ def layer_norm(x: Tensor, shape: tuple[int, ...], weight: Tensor, bias: Tensor) 
 
 def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
+
+
+def strided_conv2d(x: Tensor, weight: Tensor, stride: int, padding: int) -> Tensor:
+    pads = [(padding, padding)] * 2
+    return jax.lax.conv_general_dilated(x, weight, (stride,) * 2, pads, dimension_numbers=LAYOUTS)
+
+
+def batch_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return jax.nn.standardize(x, (0, 1, 2), epsilon=NORM_EPSILON) * weight + bias
 
 
 def derivative(fn: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:

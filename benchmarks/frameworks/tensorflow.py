@@ -26,6 +26,10 @@ gelu = tf.nn.gelu
 tanh = tf.tanh
 sigmoid = tf.sigmoid
 mean = tf.reduce_mean
+exp = tf.exp
+sum = tf.reduce_sum
+concat = tf.concat
+segment_sum = tf.math.unsorted_segment_sum
 zeros = tf.zeros
 reshape = tf.reshape
 causal_attention = partial(keras.ops.dot_product_attention, is_causal=True)
@@ -54,6 +58,14 @@ def layer_norm(x: Tensor, shape: tuple[int, ...], weight: Tensor, bias: Tensor) 
 
 def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     return tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits))
+
+
+def strided_conv2d(x: Tensor, weight: Tensor, stride: int, padding: int) -> Tensor:
+    return tf.nn.conv2d(x, weight, stride, [[0, 0], *[[padding, padding]] * 2, [0, 0]])
+
+
+def batch_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return tf.compat.v1.nn.fused_batch_norm(x, weight, bias, epsilon=NORM_EPSILON)[0]
 
 
 def derivative(fn: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:

@@ -30,6 +30,9 @@ gelu = F.gelu
 tanh = torch.tanh
 sigmoid = torch.sigmoid
 mean = torch.mean
+exp = torch.exp
+sum = torch.sum
+concat = torch.cat
 zeros = torch.zeros
 reshape = torch.reshape
 linear = F.linear
@@ -43,6 +46,18 @@ cross_entropy = F.cross_entropy
 def causal_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     q, k, v = q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)
     return F.scaled_dot_product_attention(q, k, v, is_causal=True).transpose(1, 2)
+
+
+def strided_conv2d(x: Tensor, weight: Tensor, stride: int, padding: int) -> Tensor:
+    return F.conv2d(x, weight, None, stride, padding)
+
+
+def batch_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return F.batch_norm(x, None, None, weight, bias, training=True)
+
+
+def segment_sum(rows: Tensor, segments: Tensor, count: int) -> Tensor:
+    return rows.new_zeros(count, rows.shape[1]).index_add_(0, segments, rows)
 
 
 def derivative(fn: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:

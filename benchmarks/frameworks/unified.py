@@ -16,7 +16,7 @@ from benchmarks.frameworks import (
 )
 from unified import nn, optim
 
-VERSION = getattr(un, "__version__", "unknown")
+VERSION = un.__version__
 CHANNELS_LAST = False
 
 relu = nn.relu
@@ -24,6 +24,10 @@ gelu = nn.gelu
 tanh = un.tanh
 sigmoid = un.sigmoid
 mean = un.mean
+exp = un.exp
+sum = un.sum
+concat = un.concat
+segment_sum = un.segment_sum
 zeros = un.zeros
 reshape = un.reshape
 linear = nn.linear
@@ -38,6 +42,14 @@ def causal_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     swap = (0, 2, 1, 3)
     q, k, v = q.transpose(swap), k.transpose(swap), v.transpose(swap)
     return nn.scaled_dot_product_attention(q, k, v, is_causal=True).transpose(swap)
+
+
+def strided_conv2d(x: Tensor, weight: Tensor, stride: int, padding: int) -> Tensor:
+    return nn.conv2d(x, weight, None, stride, padding)
+
+
+def batch_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return nn.batch_norm(x, None, None, weight, bias, training=True)
 
 
 def derivative(fn: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
