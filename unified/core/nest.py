@@ -5,10 +5,13 @@ function differ from the plain one.
 """
 
 import dataclasses
-from collections.abc import Hashable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Container, Hashable, Iterator, Sequence
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import jax
+import numpy as np
 
 from unified.core.errors import ArgumentError
 from unified.core.tensor import Tensor
@@ -20,37 +23,46 @@ Structure: TypeAlias = (
 
 MAX_DEPTH = 200
 _TENSORS = {Tensor, Variable}
+_LEAVES = _TENSORS | {type(None), bool, int, float, str, np.ndarray}
 
 
-def flatten(nest: Any) -> tuple[list[Any], Structure]:
+def flatten(nest: Any, whole: Container[int] = ()) -> tuple[list[Any], Structure]:
+    """The leaves and their nesting. A container whose id is in `whole` counts as a leaf."""
     if type(nest) is Tensor:
         return [nest], None
     leaves: list[Any] = []
-    return leaves, _flatten(nest, leaves, 0)
+    return leaves, _flatten(nest, leaves, whole, 0)
 
 
-def _flatten(nest: Any, leaves: list[Any], depth: int) -> Structure:
+def _flatten(nest: Any, leaves: list[Any], whole: Container[int], depth: int) -> Structure:
     kind: Any = type(nest)
     keys: Any = None
-    if kind is tuple or kind is list:
+    if kind in _LEAVES or (whole and id(nest) in whole):
+        leaves.append(nest)
+        return None
+    if kind is tuple or kind is list or (issubclass(kind, tuple) and hasattr(kind, "_fields")):
         if _TENSORS.issuperset(map(type, nest)):
             leaves += nest
             return kind, keys, (None,) * len(nest)
         children = nest
     elif kind is dict:
         keys, children = tuple([(key, type(key)) for key in nest]), nest.values()
-    elif nest is not None and jax.tree_util.is_tree_node(kind):
+    elif kind is defaultdict:
+        keys, children = nest.default_factory, [dict(nest)]
+    elif jax.tree_util.is_tree_node(kind):
         children, keys = jax.tree.flatten(nest, lambda child: child is not nest)
         kind = jax.tree_util.PyTreeDef
-    elif dataclasses.is_dataclass(kind) and not callable(nest):
-        keys = tuple(field.name for field in dataclasses.fields(nest))
+    elif kind is SimpleNamespace or (dataclasses.is_dataclass(kind) and not callable(nest)):
+        fields = [] if kind is SimpleNamespace else dataclasses.fields(nest)
+        names = [field.name for field in fields if hasattr(nest, field.name)]
+        keys = tuple(dict.fromkeys([*names, *getattr(nest, "__dict__", ())]))
         children = [getattr(nest, name) for name in keys]
     else:
         leaves.append(nest)
         return None
     if depth == MAX_DEPTH:
         raise ArgumentError(f"containers are nested over {MAX_DEPTH} deep, or contain themselves")
-    return kind, keys, tuple([_flatten(child, leaves, depth + 1) for child in children])
+    return kind, keys, tuple([_flatten(child, leaves, whole, depth + 1) for child in children])
 
 
 def unflatten(structure: Structure, leaves: Sequence[Any]) -> Any:
@@ -66,7 +78,21 @@ def _unflatten(structure: Any, leaves: Iterator[Any]) -> Any:
         return {key: child for (key, _), child in zip(keys, children, strict=True)}
     if kind is jax.tree_util.PyTreeDef:
         return keys.unflatten(children)
-    instance = object.__new__(kind)  # __init__ and __post_init__ have had their turn
+    if kind is defaultdict:
+        return defaultdict(keys, children[0])
+    if issubclass(kind, tuple):
+        return tuple.__new__(kind, children)
+    # A dataclass's __init__ and __post_init__ have had their turn.
+    instance = kind() if kind is SimpleNamespace else object.__new__(kind)
     for name, child in zip(keys, children, strict=True):
         object.__setattr__(instance, name, child)
     return instance
+
+
+def kinds(structure: Structure) -> Iterator[Any]:
+    """The containers' classes, and the static data of those registered with JAX."""
+    if structure is not None:
+        kind, keys, children = structure
+        yield keys.node_data() if isinstance(keys, jax.tree_util.PyTreeDef) else kind
+        for child in children:
+            yield from kinds(child)

@@ -13,6 +13,7 @@ from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.core.variable import Variable
+from unified.graph.stages import run_in_stages
 
 
 class HostCall(NamedTuple):
@@ -67,12 +68,25 @@ class Graph:
         line += self.captures
         for function, argument, spec in self.host_calls:
             line.append(context.on_host(function, line[argument], spec))
-        line += context.call(self.program, [line[i] for i in self.program_inputs])
-        for variables, values, later_checks in self.writes:
-            context.write(variables, [line[i] for i in values], later_checks)
+        inputs = [line[i] for i in self.program_inputs]
+        if self.program.has_effects:
+            self._run_in_stages(inputs, line)
+        else:
+            line += context.call(self.program, inputs)
+            for variables, values, later_checks in self.writes:
+                context.write(variables, [line[i] for i in values], later_checks)
         constants = iter(self.constants)
         leaves = [next(constants) if i is None else line[i] for i in self.results]
         return nest.unflatten(self.structure, leaves)
+
+    def _run_in_stages(self, inputs: list[Tensor], line: list[Any]) -> None:
+        """So that a callback sees the writes before it, and they stay if it raises."""
+        context, start, pending = current.context, len(line), list(self.writes)
+        for to_come, outputs in run_in_stages(context, self.program, inputs):
+            line[start:] = outputs
+            while pending and pending[0].later_checks >= to_come:
+                variables, values, later_checks = pending.pop(0)
+                context.write(variables, [line[i] for i in values], later_checks - to_come)
 
     def __repr__(self) -> str:
         written = sum(len(writes.variables) for writes in self.writes)

@@ -1,7 +1,7 @@
 """Builds a graph from the ops, reads and writes that a context sees."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 from unified.core import nest
@@ -44,7 +44,7 @@ class Recording:
         specs = op.infer(tuple([self._specs[value] for value in inputs]), attrs)
         outputs = tuple(map(self._new_value, specs))
         self._nodes.append(Node(op, tuple(inputs), attrs, outputs))
-        self._checks += not outputs
+        self._checks += not outputs or op.has_effect(attrs)
         return outputs
 
     def add_parameter(self, tensor: Tensor) -> None:
@@ -72,9 +72,12 @@ class Recording:
         values = program.interpret(self._add_node, list(map(self._value_of, inputs)))
         self.values.update(zip([x.serial for x in outputs], values, strict=True))
 
-    def finish(self, results: Any) -> Graph:
-        """The graph that returns `results`, a nest in which anything but a tensor is a constant."""
-        leaves, structure = nest.flatten(results)
+    def finish(self, results: Any, existing: Container[int] = ()) -> Graph:
+        """The graph that returns `results`, a nest in which anything but a tensor is a constant.
+
+        So is a container whose id is in `existing`: it is returned itself, and not rebuilt.
+        """
+        leaves, structure = nest.flatten(results, existing)
         returned = [self._value_of(x) if type(x) is Tensor else None for x in leaves]
         inputs = [*self._parameters, *self.reads.values(), *self._captures, *self._host_calls]
         wanted = {*returned, *(value for _, _, value in self._writes)}

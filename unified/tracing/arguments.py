@@ -1,7 +1,9 @@
 """Sorts a traced function's arguments into graph inputs and what selects the graph."""
 
 import operator
+import reprlib
 from collections.abc import Hashable, Sequence
+from types import MethodType
 from typing import Any
 
 import jax
@@ -11,7 +13,7 @@ from unified.core import nest
 from unified.core.convert import from_host
 from unified.core.tensor import Tensor
 from unified.core.thread import current
-from unified.tracing.guards import value_key
+from unified.tracing.probes import value_key
 
 
 class Arguments:
@@ -24,9 +26,9 @@ class Arguments:
         "_kwargs",
         "_leaves",
         "_passed",
-        "_structure",
         "key",
         "objects",
+        "structure",
         "tensors",
     )
 
@@ -36,11 +38,11 @@ class Arguments:
         self.objects: list[Any] = []
         self._leaves: Sequence[Any]
         if not kwargs and _ARRAYS.issuperset(map(type, args)):
-            self._leaves, self._structure = args, None
+            self._leaves, self.structure = args, None
         else:
-            self._leaves, self._structure = nest.flatten((args, kwargs))
+            self._leaves, self.structure = nest.flatten((args, kwargs))
         self._passed = []
-        key: list[Hashable] = [self._structure, current.modes()]
+        key: list[Hashable] = [self.structure, current.modes()]
         positions: dict[int, int] = {}
         for leaf in self._leaves:
             if id(leaf) in positions:
@@ -55,33 +57,40 @@ class Arguments:
                 key.append(by_value)
             else:
                 self.objects.append(leaf)
-                key.append((id(leaf),))
+                bound = type(leaf) is MethodType  # a new object at each mention
+                key.append((id(leaf.__self__), id(leaf.__func__)) if bound else (id(leaf),))
             self._passed.append(leaf)
         self.key = tuple(key)
+
+    def __str__(self) -> str:
+        def describe(leaf: Any) -> str:
+            if type(leaf) is Tensor:
+                return str(leaf.spec)
+            return reprlib.repr(leaf) if value_key(leaf) else f"a {type(leaf).__name__}"
+
+        return f"({', '.join(map(describe, self._passed))})"
 
     def replaced(self, tensors: Sequence[Tensor]) -> "Arguments":
         """The same arguments with other tensors."""
         by_serial = {old.serial: new for old, new in zip(self.tensors, tensors, strict=True)}
         leaves = [by_serial[x.serial] if type(x) is Tensor else x for x in self._passed]
-        if self._structure is None:
+        if self.structure is None:
             return Arguments(tuple(leaves), {})
-        return Arguments(*nest.unflatten(self._structure, leaves))
+        return Arguments(*nest.unflatten(self.structure, leaves))
 
     def call(self, function: Any) -> tuple[Any, bool]:
         """Call with tensors in place of arrays. Also says whether the call changed a container."""
-        if self._structure is None:
+        if self.structure is None:
             return function(*self._passed), False
         original = passed = (self._args, self._kwargs)
         if not all(map(operator.is_, self._leaves, self._passed)):
-            passed = nest.unflatten(self._structure, self._passed)
+            passed = nest.unflatten(self.structure, self._passed)
         copies = _copies(original, passed)
         try:
             result = function(*passed[0], **passed[1])
         finally:
             leaves, structure = nest.flatten(passed)
-            changed = structure != self._structure or any(
-                map(operator.is_not, leaves, self._passed)
-            )
+            changed = structure != self.structure or any(map(operator.is_not, leaves, self._passed))
             if changed:
                 _copy_back(copies)
         return result, changed

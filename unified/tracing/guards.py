@@ -1,245 +1,259 @@
-"""A snapshot of the Python state that a call could have read, and a quick test of it."""
+"""A snapshot of the Python state that a call could have read."""
 
 import builtins
 import collections
-import enum
-import functools
+import dataclasses
+import io
 import operator
-import re
 import sys
 import types
-from collections.abc import Callable, Hashable, Iterable
-from functools import partial
+from collections.abc import Iterable
 from typing import Any
 
-import jax
 import numpy as np
 
 from unified.core.context import AbstractContext
-from unified.core.op import Op
-from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.variable import Variable
 from unified.graph.graph import Graph
-from unified.tracing.frames import Names, Obstacle
+from unified.tracing import objects
+from unified.tracing.frames import Codes, Obstacle
+from unified.tracing.names import Item, Names
+from unified.tracing.objects import Unguarded
+from unified.tracing.probes import EXACT, Probes
 from unified.tracing.purity import Origin, is_pure, label, origin
 
-MAX_GUARDS = 100_000
+__all__ = ["Snapshot", "Unguarded"]
+
+MAX_GUARDS = 1_000_000
 MAX_ARRAY_BYTES = 4 << 20
 
 _MISSING = object()
-_EXACT = (type(None), bool, int, str, bytes, range, type(Ellipsis))
-_INEXACT = (float, complex, np.generic)
-_CONSTANT = (
-    np.dtype,
-    TensorSpec,
-    Op,
-    Graph,
-    enum.Enum,
-    frozenset,
-    re.Pattern,
-    jax.Array,
-    jax.Device,
+_METADATA = {"shape", "ndim", "size", "dtype", "__len__"}
+_NARROWED = (
+    types.ModuleType,
+    types.BuiltinFunctionType,
+    np.ndarray,
+    io.IOBase,
+    *objects.CONTAINERS,
 )
-_CONTAINERS = (list, tuple, dict, set, collections.deque)
-_STATELESS = ("numpy", "typing", "operator", "builtins")  # their callables, such as ufuncs
-_METADATA = {"shape", "ndim", "size", "dtype"}
-_C_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
-
-
-class Unguarded:
-    """A base for library objects whose state never changes which graph is recorded."""
-
-
-def value_key(value: Any) -> Hashable | None:
-    """Equal for values that no program can tell apart, so not for 1 and 1.0, or 0.0 and -0.0.
-
-    None for an object that is known by its identity.
-    """
-    kind: Any = type(value)
-    if kind in _EXACT or isinstance(value, np.dtype):
-        return kind, value
-    if kind is slice:
-        return kind, value_key((value.start, value.stop, value.step))
-    if kind is tuple:
-        return kind, *[value_key(item) or id(item) for item in value]
-    return (kind, repr(value)) if kind in _INEXACT or isinstance(value, np.generic) else None
-
-
-def same(a: Any, b: Any) -> bool:
-    return a is b or ((key := value_key(a)) is not None and key == value_key(b))
+_TRAINABLE = operator.attrgetter("trainable")
+_CODE = operator.attrgetter("__code__")
 
 
 class Snapshot:
-    """Everything that can be reached from `roots` and the globals through `names`.
+    """Everything that can be reached from `roots` and the globals through the names in `codes`.
 
     `obstacle` is set if some of it is state that we cannot see into, or an impure function.
     """
 
-    def __init__(self, roots: Iterable[Any], names: Names, line: str) -> None:
+    def __init__(self, roots: Iterable[Any], codes: Codes, line: str) -> None:
+        names = Names(codes.values())
+        self.codes = codes
         self.obstacle: Obstacle | None = None
         self.tensors: set[int] = set()  # their serial numbers
-        self._names, self._line = names, line
-        self._probes: list[Callable[[], Any]] = []
-        self._expected: list[Any] = []
-        self._labels: list[str] = []
-        self._pending = [(root, "") for root in roots]
-        self._pending += [(sys.modules.get(name), "") for name in names.imports]
+        self.objects: dict[int, Any] = {}  # by id
+        self.functions: set[types.CodeType] = set()  # whose closures are guarded
+        self._names, self._line, self._probes = names, line, Probes()
+        self.holds = self._probes.hold
+        # Each value, its name, and whether only watched code can have got it by that name.
+        self._pending = [(root, "", False) for root in roots]
+        self._pending += [(sys.modules.get(name), "", False) for name in names.imports]
         for (_, name), namespace in names.globals.items():
-            self._follow(partial(namespace.get, name, _MISSING), name)
-            if name not in namespace and name in names.not_called:  # as in map(print, xs)
-                self._pending.append((getattr(builtins, name, None), name))
-        seen = {}
-        while self._pending and len(self._probes) <= MAX_GUARDS:
-            value, name = self._pending.pop()
-            if type(value) not in _EXACT and (id(value), name) not in seen:
-                seen[id(value), name] = value
-                self._visit(value, name)
+            self._follow(namespace, name)
+            if name not in namespace and name in names.uncalled:  # as in map(print, xs)
+                self._pending.append((getattr(builtins, name, None), name, False))
+        seen = set()
+        while self._pending and self._probes.count <= MAX_GUARDS:
+            value, name, direct = self._pending.pop()
+            if type(value) in EXACT:
+                continue
+            narrow = direct and isinstance(value, _NARROWED)  # by how that name is used
+            if (key := (id(value), name if narrow else None)) not in seen:
+                seen.add(key)
+                self.objects[id(value)] = value
+                self._visit(value, name, narrow)
         if self._pending:
-            self._refuse(f"can reach over {MAX_GUARDS} Python values", self._labels[-1])
-
-    def holds(self) -> bool:
-        now = map(operator.call, self._probes)
-        return all(map(operator.is_, now, self._expected)) or self.change() is None
+            self._refuse(f"can reach over {MAX_GUARDS} Python values", self._pending[-1][1])
 
     def change(self) -> Obstacle | None:
-        """The first thing that is no longer as it was."""
-        for probe, expected, name in zip(self._probes, self._expected, self._labels, strict=True):
-            if not same(probe(), expected):
-                return Obstacle(
-                    f"`{name or 'an argument'}`", self._names.lines.get(name, self._line)
-                )
-        return None
+        """Something that is no longer as it was."""
+        name = self._probes.changed()
+        if name is None:
+            return None
+        return Obstacle(f"`{name}`" if name else "an attribute", self._line_of(name))
 
-    def _guard(self, probe: Callable[[], Any], name: str) -> Any:
-        self._probes.append(probe)
-        self._expected.append(probe())
-        self._labels.append(name)
-        return self._expected[-1]
-
-    def _follow(self, probe: Callable[[], Any], name: str) -> None:
-        value = self._guard(probe, name)
-        if value is not _MISSING:
-            self._pending.append((value, name))
+    def _line_of(self, name: str) -> str:
+        return self._names.lines.get(name, self._line)
 
     def _refuse(self, what: str, name: str) -> None:
-        self.obstacle = self.obstacle or Obstacle(what, self._names.lines.get(name, self._line))
+        self.obstacle = self.obstacle or Obstacle(what, self._line_of(name))
 
-    def _visit(self, value: Any, name: str) -> None:
+    def _reach(self, values: Iterable[Any], name: str) -> None:
+        self._pending += [(value, name, False) for value in values]
+
+    def _follow(self, namespace: Any, name: str, direct: bool = True) -> None:
+        get = dict.get if isinstance(namespace, dict) else type(namespace).get
+        value = self._probes.value(name, get, namespace, name, _MISSING)
+        self._pending.append((value, name, direct))
+
+    def _visit(self, value: Any, name: str, direct: bool) -> None:
+        taken = self._names.parts_taken(name) if direct else None
         if isinstance(value, Variable):
-            self._guard(partial(getattr, value, "trainable"), name)
+            self._probes.value(name, _TRAINABLE, value)
+            if type(value).__dictoffset__:
+                self._visit_attributes(value, name)
         elif isinstance(value, Tensor):
             self.tensors.add(value.serial)
+        elif isinstance(value, Graph):
+            self._reach((*value.reads, *value.captures), name)
         elif isinstance(value, np.ndarray):
-            self._visit_array(value, name)
+            self._visit_array(value, name, taken)
         elif isinstance(value, types.ModuleType):
-            self._visit_module(value, name)
+            self._visit_module(value, name, taken)
         elif isinstance(value, type):
+            if objects.is_native(value) and not is_pure(value):
+                self._refuse(f"uses {label(value)}", name)
             self._visit_class(value, name)
         elif isinstance(value, types.FunctionType):
             self._visit_function(value, name)
-        elif parts := _parts(value):
-            self._pending += [(part, "") for part in parts]
-            if isinstance(value, types.BuiltinFunctionType) and not is_pure(value):
-                self._refuse(f"uses {label(value)}", name)
-        elif not isinstance(value, (*_INEXACT, *_CONSTANT, Unguarded, slice)):
+        elif direct and self._is_for_callbacks(name):
+            return
+        elif isinstance(value, objects.CACHED_FUNCTION):
+            self._visit_cache(value, name)
+        elif parts := objects.parts(value):
+            self._reach(parts, name)
+            if isinstance(value, types.BuiltinFunctionType):
+                self._visit_builtin(value, name, direct)
+        elif type(value) is dict and taken and all(isinstance(item, Item) for item in taken):
+            for item in taken:
+                self._reach([self._probes.value(name, dict.get, value, item.key, _MISSING)], name)
+        elif not objects.is_constant(value):
             self._visit_instance(value, name)
 
-    def _visit_array(self, array: Any, name: str) -> None:
-        if name and name not in self._names.passed_on and self._names.after[name] <= _METADATA:
-            self._guard(partial(_is_like, array, array.shape, None), name)
+    def _is_for_callbacks(self, name: str) -> bool:
+        """A list, a file or the like that only a callback gets: replays call that too."""
+        names = self._names
+        return name in names.taken and name not in names.used and not names.reflective
+
+    def _visit_builtin(self, function: Any, name: str, direct: bool) -> None:
+        watched = direct and name not in self._names.uncalled  # a call that it makes is seen
+        reflects = function in (getattr, hasattr, setattr, vars) and not self._names.reflective
+        if reflects or not (watched or is_pure(function)):
+            self._refuse(f"uses {label(function)}", name)
+
+    def _visit_array(self, array: Any, name: str, taken: set[Any] | None) -> None:
+        if taken and taken <= _METADATA:
+            self._probes.value(name, _is_like, array, array.shape, None)
         elif array.nbytes > MAX_ARRAY_BYTES or array.dtype == object:
             self._refuse(f"uses `{name}`, a NumPy array too large to check on each call", name)
         else:
-            self._guard(partial(_is_like, array, array.shape, array.tobytes()), name)
+            self._probes.value(name, _is_like, array, array.shape, array.tobytes())
 
-    def _visit_module(self, module: types.ModuleType, name: str) -> None:
+    def _visit_module(self, module: types.ModuleType, name: str, taken: set[Any] | None) -> None:
         if origin(module.__name__) is Origin.LIBRARY:
             return
-        passed_on = not name or name in self._names.passed_on
-        for attribute in self._names.after[name] | (self._names.loose if passed_on else set()):
-            self._follow(partial(vars(module).get, attribute, _MISSING), attribute)
-        if passed_on and self._names.reflective:
+        names = self._names
+        if names.reflective and (not name or None in names.taken.get(name, [None])):
             self._refuse(f"may get any attribute of the module {module.__name__}", name)
+        elif names.reflective:
+            taken = names.taken[name]
+        for attribute in taken or {*names.attributes, *names.methods, *names.taken.get(name, ())}:
+            if isinstance(attribute, str):
+                self._follow(vars(module), attribute)
 
-    def _visit_class(self, kind: type, name: str, called: bool = True) -> None:
-        whose = origin(kind.__module__)
-        if called and (whose is Origin.IMPURE or kind.__flags__ & _C_TYPE) and not is_pure(kind):
-            self._refuse(f"uses {label(kind)}", name)
+    def _visit_class(self, kind: type, name: str) -> None:
+        inherited = objects.inherited_names(kind)
         for base in kind.__mro__:
-            if origin(base.__module__) is Origin.USER and not base.__flags__ & _C_TYPE:
+            if origin(base.__module__) is Origin.USER and not objects.is_native(base):
                 members = vars(base)
+                self._probes.length(name, members)
                 for key, member in members.items():
-                    ran = getattr(member, "__code__", None) in self._names.codes
-                    if ran or (self._is_used(key, name) and not key.startswith(("__", "_abc"))):
-                        self._follow(partial(members.get, key, _MISSING), key)
+                    used = key in inherited or self._names.may_use(key, member)
+                    if hasattr(type(member), "__get__") or (used and not _is_special(key, member)):
+                        self._follow(members, key, direct=key not in inherited)
 
     def _visit_function(self, function: types.FunctionType, name: str) -> None:
-        whose = origin(function.__globals__.get("__name__"))
+        whose, code = origin(function.__globals__.get("__name__")), function.__code__
         if whose is Origin.PURE and not is_pure(function) and origin(function.__module__) is whose:
             self._refuse(f"uses {label(function)}", name)
-        elif whose is not Origin.USER:  # it may be a decorator's wrapper; impure frames are seen
-            self._pending.append((getattr(function, "__wrapped__", None), name))
-        elif function.__code__ in self._names.codes:
-            cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-            for variable, cell in cells:
-                self._follow(partial(_contents, cell), variable)
+        if whose is Origin.USER:
+            self._probes.length(name, vars(function))
+            for key, item in vars(function).items():
+                if self._names.may_use(key, item):
+                    self._follow(vars(function), key)
+            if code not in self._names.codes:
+                return
+            self.functions.add(code)
+            self._probes.value(name, _CODE, function)
             for attribute in ("__defaults__", "__kwdefaults__"):
                 if getattr(function, attribute):
-                    self._follow(partial(getattr, function, attribute), "")
-        if whose is Origin.USER:
-            for key in self._names.after[name] | (vars(function).keys() & self._names.loose):
-                self._follow(partial(vars(function).get, key, _MISSING), key)
+                    self._reach([self._probes.value(name, getattr, function, attribute, None)], "")
+        elif whose is Origin.IMPURE:  # if it runs, that is seen
+            return
+        # Also of a function that is not the user's: it may wrap one that is.
+        for variable, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            if whose is not Origin.USER or self._names.reflective or variable in self._names.taken:
+                value = self._probes.value(variable, _contents, cell)
+                self._pending.append((value, variable, whose is Origin.USER))
+
+    def _visit_cache(self, function: Any, name: str) -> None:
+        if origin(function.__module__) is Origin.USER:  # its results are state like any other
+            self._probes.value(name, _cache_state, function)
+            self._reach(objects.cached(function), name)
 
     def _visit_instance(self, value: Any, name: str) -> None:
         kind: Any = type(value)
-        if isinstance(value, _CONTAINERS):
-            self._visit_items(value, name)
-        elif callable(value) and kind.__module__.startswith(_STATELESS) and is_pure(value):
-            return
-        opaque = [
-            base
-            for base in kind.__mro__
-            if base.__flags__ & _C_TYPE
-            and not issubclass(base, (*_CONTAINERS, types.SimpleNamespace))
-            and base is not object
-        ]
-        if opaque or isinstance(value, AbstractContext):
+        if objects.is_opaque(kind) or isinstance(value, AbstractContext):
             what = label(value) if callable(value) else f"`{name}`, a {kind.__name__}"
             self._refuse(f"uses {what}, whose state cannot be checked", name)
             return
-        self._visit_class(kind, name, called=False)
-        ours = _library_names(kind)
-        if hasattr(value, "__dict__"):
-            attributes = vars(value)
-            self._guard(attributes.__len__, name)
+        if isinstance(value, dict):
+            ordered = isinstance(value, collections.OrderedDict)
+            base: Any = collections.OrderedDict if ordered else dict
+            self._reach(self._probes.contents(name, base.keys(value)), name)
+            self._reach(self._probes.contents(name, base.values(value)), name)
+            self._reach([value.default_factory] if kind is collections.defaultdict else [], name)
+        elif isinstance(value, tuple | frozenset):
+            self._reach(value, name)
+        elif isinstance(value, objects.CONTAINERS):
+            self._reach(self._probes.contents(name, value), name)
+        if not objects.is_native(kind):
+            self._reach([kind], name)
+        self._visit_attributes(value, name)
+
+    def _visit_attributes(self, value: Any, name: str) -> None:
+        kind: Any = type(value)
+        everything, inherited = objects.reads_all_attributes(kind), objects.inherited_names(kind)
+        is_record = dataclasses.is_dataclass(kind) or kind is types.SimpleNamespace
+        is_module = objects.holds_state(value)
+
+        def unwatched(key: str, item: Any) -> bool:
+            # The library finds the variables in a module or a record under any name.
+            if is_module or (is_record and isinstance(item, Variable)):
+                return everything or key in inherited or objects.holds_state(item)
+            return everything or key in inherited
+
+        attributes = getattr(value, "__dict__", None) if kind.__dictoffset__ else None
+        if attributes is not None and everything:
+            items = self._probes.contents(name, attributes.values(), attributes)
+            pairs = zip(attributes, items, strict=True)
+            self._pending += [(x, key, False) for key, x in pairs if not _is_special(key, x)]
+        elif attributes is not None:
+            self._probes.contents(name, attributes.keys())
             for key, item in attributes.items():
-                if self._is_used(key, name) or key in ours or (ours and _holds_state(item)):
-                    self._follow(partial(attributes.get, key, _MISSING), key)
-        for base in kind.__mro__:
-            for key, member in vars(base).items():
-                if isinstance(member, types.MemberDescriptorType) and self._is_used(key, name):
-                    self._follow(partial(getattr, value, key, _MISSING), key)
+                if (hidden := unwatched(key, item)) or self._names.may_use(key, item):
+                    self._follow(attributes, key, direct=not hidden)
+        for key in () if isinstance(value, Variable) else objects.slots(kind):
+            item = getattr(value, key, _MISSING)
+            if (hidden := unwatched(key, item)) or self._names.may_use(key, item):
+                self._probes.value(key, getattr, value, key, _MISSING)
+                self._pending.append((item, key, not hidden))
 
-    def _visit_items(self, items: Any, name: str) -> None:
-        if isinstance(items, tuple):
-            self._pending += [(item, name) for item in items]
-        elif isinstance(items, set):
-            self._guard(partial(operator.eq, items, frozenset(items)), name)
-            self._pending += [(item, name) for item in items]
-        elif isinstance(items, dict):
-            self._guard(partial(_has_keys, items, list(items)), name)
-            self._pending += [(key, name) for key in items]
-            for key in items:
-                self._follow(partial(dict.get, items, key, _MISSING), name)
-        else:
-            self._guard(items.__len__, name)
-            for index in range(min(len(items), MAX_GUARDS + 1)):
-                self._follow(partial(operator.getitem, items, index), name)
 
-    def _is_used(self, attribute: str, name: str) -> bool:
-        names = self._names
-        return names.reflective or attribute in names.loose or attribute in names.after[name]
+def _is_special(key: str, value: Any) -> bool:
+    """Bookkeeping, such as annotations."""
+    return key.startswith(("__", "_abc")) and not callable(value)
 
 
 def _contents(cell: types.CellType) -> Any:
@@ -249,48 +263,10 @@ def _contents(cell: types.CellType) -> Any:
         return _MISSING
 
 
+def _cache_state(function: Any) -> tuple[int, int]:
+    info = function.cache_info()
+    return info.misses, info.currsize
+
+
 def _is_like(array: Any, shape: tuple[int, ...], data: bytes | None) -> bool:
     return bool(array.shape == shape and (data is None or array.tobytes() == data))
-
-
-def _has_keys(items: dict[Any, Any], keys: list[Any]) -> bool:
-    return len(items) == len(keys) and all(map(operator.is_, items, keys))
-
-
-def _parts(value: Any) -> tuple[Any, ...]:
-    """What a callable that only passes calls on is made of."""
-    if isinstance(value, types.MethodType):
-        return value.__func__, value.__self__
-    if isinstance(value, types.BuiltinFunctionType | types.MethodWrapperType):
-        return (None if isinstance(value.__self__, types.ModuleType) else value.__self__,)
-    if isinstance(value, partial):
-        return value.func, value.args, value.keywords
-    if isinstance(value, property):
-        return value.fget, value.fset
-    if isinstance(value, staticmethod | classmethod):
-        return (value.__func__,)
-    if isinstance(value, functools.cached_property):
-        return (value.func,)
-    return (None,) if hasattr(type(value), "__set__") and type(value).__flags__ & _C_TYPE else ()
-
-
-@functools.lru_cache(maxsize=1024)
-def _library_names(kind: type) -> frozenset[str]:
-    """The names that our own methods of this class use."""
-    codes = [
-        method.__code__
-        for base in kind.__mro__
-        if origin(base.__module__) is Origin.LIBRARY
-        for method in vars(base).values()
-        if isinstance(method, types.FunctionType)
-    ]
-    return frozenset(name for code in codes for name in code.co_names)
-
-
-def _holds_state(value: Any, depth: int = 0) -> bool:
-    """Whether a module that lists its parameters would find any in here."""
-    if isinstance(value, list | tuple | dict):
-        items = value.values() if isinstance(value, dict) else value
-        return depth < 8 and any(_holds_state(item, depth + 1) for item in items)
-    kind: Any = type(value)
-    return kind is not Tensor and bool(_library_names(kind))
