@@ -1,65 +1,90 @@
-"""Gradients as functions of functions, as in JAX."""
+"""Reverse mode as functions of functions, as in JAX."""
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import unified as un
 from gradients.tape import Tape
 from unified.core import nest
 from unified.core.dtypes import FLOAT
 from unified.core.errors import ArgumentError, DTypeError, ShapeError
+from unified.core.pairing import pairs
 from unified.core.tensor import Tensor
 from unified.nn.module import as_module
 
+Argnums: TypeAlias = int | Sequence[int]
 
-def _fresh(argument: Any) -> Any:
-    """With a new identity for each tensor, so that its other uses do not count as this argument."""
 
-    def renew(x: Any) -> Any:
-        if x is None or as_module(x) is not None:
-            return x
-        x = un.asarray(x)
-        if x.spec.kind < FLOAT:
-            raise DTypeError(
-                f"a gradient needs a floating-point argument, got {x.spec}; write 3.0 for 3, or "
-                "leave this argument out of argnums"
-            )
-        return un.positive(x)
+def renewed(x: Any, fix: str = "leave this argument out of argnums") -> Tensor:
+    """`x` with a new identity, so that its other uses do not count as this argument."""
+    tensor = un.asarray(x)
+    if tensor.spec.kind < FLOAT:
+        raise DTypeError(
+            f"a gradient needs a floating-point argument, got {tensor.spec}; write 3.0 for 3, "
+            f"or {fix}"
+        )
+    return un.positive(tensor)
 
-    leaves, structure = nest.flatten(argument)
-    return nest.unflatten(structure, [renew(x) for x in leaves])
+
+def fresh(arguments: Any) -> Any:
+    """A nest of tensors and modules, with each tensor renewed."""
+    leaves, structure = nest.flatten(arguments)
+    leaves = [x if x is None or as_module(x) is not None else renewed(x) for x in leaves]
+    return nest.unflatten(structure, leaves)
+
+
+def split_aux(value: Any, has_aux: bool) -> Sequence[Any]:
+    """(result, aux), or only (result,)."""
+    if has_aux and not (isinstance(value, tuple | list) and len(value) == 2):
+        raise DTypeError("with has_aux=True, the function must return a pair (result, aux)")
+    return value if has_aux else (value,)
+
+
+def bound(
+    fn: Callable[..., Any], argnums: Argnums, args: Sequence[Any], kwargs: dict[str, Any]
+) -> tuple[Callable[[Any], Any], Any]:
+    """`fn` as a function of only what `argnums` selects (one argument, or a tuple), and that."""
+    positions = argnums if isinstance(argnums, Sequence) else (argnums,)
+    if not all(hasattr(i, "__index__") and -len(args) <= i < len(args) for i in positions):
+        raise ArgumentError(f"argnums is {argnums}, but there are {len(args)} positional arguments")
+    if len({i % len(args) for i in positions}) < len(positions):
+        raise ArgumentError(f"argnums {argnums} names an argument twice")
+
+    def of_selected(selected: Any) -> Any:
+        arguments = list(args)
+        for i, x in zip(positions, selected if positions is argnums else (selected,), strict=True):
+            arguments[i] = x
+        return fn(*arguments, **kwargs)
+
+    selected = tuple([args[i] for i in positions])
+    return of_selected, selected if positions is argnums else selected[0]
+
+
+def recorded(fn: Callable[[Any], Any], x: Any, persistent: bool = False) -> tuple[Tape, Any, Any]:
+    """A tape of `fn` at `x`, the sources that it watched, and the result."""
+    with Tape(persistent, watch_variables=False) as tape:
+        sources = fresh(x)
+        tape.watch(sources)
+        # `fn` gets containers of its own, which it may change.
+        leaves, structure = nest.flatten(sources)
+        return tape, sources, fn(nest.unflatten(structure, leaves))
 
 
 def value_and_grad(
-    fn: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+    fn: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False
 ) -> Callable[..., tuple[Any, Any]]:
     """A function that gives `fn`'s scalar result and its gradient for the arguments at `argnums`.
 
     An argument is a nest of tensors or modules. What the result does not depend on gets zeros.
     With `has_aux`, `fn` returns (result, anything), and so the value is that pair.
     """
-    positions = [argnums] if isinstance(argnums, int) else list(argnums)
 
     @functools.wraps(fn, updated=())
     def evaluate(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        if not all(-len(args) <= position < len(args) for position in positions):
-            raise ArgumentError(
-                f"argnums is {argnums}, but there are {len(args)} positional arguments"
-            )
-        arguments = list(args)
-        with Tape(watch_variables=False) as tape:
-            for position in positions:
-                arguments[position] = _fresh(args[position])
-            sources = tuple(arguments[position] for position in positions)
-            tape.watch(sources)
-            value = fn(*arguments, **kwargs)
-        if has_aux and not (isinstance(value, tuple | list) and len(value) == 2):
-            raise DTypeError("with has_aux=True, the function must return a pair (result, aux)")
-        gradients = tape.gradient(
-            _scalar(value[0] if has_aux else value), sources, unconnected="zero"
-        )
-        return value, gradients[0] if isinstance(argnums, int) else gradients
+        tape, sources, value = recorded(*bound(fn, argnums, args, kwargs))
+        target = _scalar(split_aux(value, has_aux)[0])
+        return value, tape.gradient(target, sources, unconnected="zero")
 
     return evaluate
 
@@ -72,15 +97,15 @@ def _scalar(result: Any) -> Tensor:
         )
     result = result if isinstance(result, Tensor) else un.asarray(result)
     if result.shape:
-        raise ShapeError(f"grad needs a scalar result, got shape {result.shape}; sum it first")
+        raise ShapeError(
+            f"grad needs a scalar result, got shape {result.shape}; sum it, or use gr.jacobian"
+        )
     if result.spec.kind != FLOAT:
         raise DTypeError(f"grad needs a real floating-point result, got {result.dtype}")
     return result
 
 
-def grad(
-    fn: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
-) -> Callable[..., Any]:
+def grad(fn: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
     """Like `value_and_grad`, but gives only the gradient; with `has_aux`, (gradient, aux)."""
     both = value_and_grad(fn, argnums, has_aux)
 
@@ -90,3 +115,26 @@ def grad(
         return (gradients, value[1]) if has_aux else gradients
 
     return gradient
+
+
+def vjp(fn: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """`fn(*primals)`, and a function from that result's gradient to a tuple of the arguments'.
+
+    That function can be called any number of times. With `has_aux`, `fn` returns
+    (result, anything), and that comes third.
+    """
+
+    def flat(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+        result, *aux = split_aux(fn(*arguments), has_aux)
+        leaves, structure = nest.flatten(result)
+        return [None if x is None else un.asarray(x) for x in leaves], structure, aux
+
+    tape, sources, (leaves, structure, aux) = recorded(flat, primals, persistent=True)
+
+    def pullback(gradient: Any) -> Any:
+        given = pairs(nest.unflatten(structure, leaves), gradient, "the gradient")
+        known = [(x, g) for x, g in given if x is not None and g is not None]
+        targets, seeds = [x for x, _ in known], [g for _, g in known]
+        return tape.gradient(targets, sources, seeds, unconnected="zero")
+
+    return nest.unflatten(structure, leaves), pullback, *aux

@@ -47,6 +47,19 @@ def test_second_gradient_matches_finite_differences(row):
     assert_close(tape_slope(first, direction)(*inputs), slope(first, inputs, direction))
 
 
+@pytest.mark.parametrize("row", DIFFERENTIABLE, ids=str)
+def test_forward_mode_matches_finite_differences_to_second_order(row):
+    inputs, (ours, reference) = row.inputs(), weighted(row)
+    first, second = random_like(inputs, seed=2), random_like(inputs, seed=3)
+
+    def slopes(*xs):
+        both = gr.jvp(lambda *xs: gr.jvp(ours, xs, first)[1], list(map(un.asarray, xs)), second)
+        return tuple(map(float, both))  # the same program at each point, so one compile
+
+    expected = slope(reference, inputs, first), slope(lambda *xs: slopes(*xs)[0], inputs, second)
+    assert_close(slopes(*inputs), expected)
+
+
 def two_examples(row, axes):
     """The arguments for vmap, and the same for a loop."""
     generator = np.random.default_rng(4)

@@ -9,12 +9,12 @@ from unified.core.errors import ArgumentError
 
 
 def pairs(
-    values: Any, given: Any, what: str, whole: Callable[[Any], bool] = lambda given: False
+    values: Any, given: Any, what: str, whole: Callable[[Any], bool] = lambda given: given is None
 ) -> Iterator[tuple[Any, Any]]:
     """Each leaf of `values`, in order, with the part of `given` that is in its place.
 
-    Dicts match by key, and lists match tuples. A part of `given` that is `whole` stands for every
-    leaf below it. `what` names `given` in errors.
+    Dicts match by key, and lists match tuples. A part of `given` that is `whole` (by default, None)
+    stands for every leaf below it. `what` names `given` in errors.
     """
     leaves, structure = nest.flatten(values)
     if structure is None or whole(given):
