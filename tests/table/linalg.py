@@ -100,6 +100,7 @@ ROWS = [
         real(3, 2),
     ),
     shared("dot", lambda xp, x, y: xp.outer(xp.dot(x, y), x), real(3), real(2, 3, 2)),
+    shared("kron", lambda xp, x, y: (xp.kron(x, y), xp.inner(x, y)), real(3), real(2, 3)),
     shared("diag", lambda xp, x: (xp.diag(xp.diag(x, 1), -1), xp.trace(x, -1)), real(3, 4)),
     einsum("...ij,jk,k...->i...", (2, 2, 3), (3, 4), (4, 1)),
     einsum("iij,j,->", (2, 2, 3), (1,), ()),

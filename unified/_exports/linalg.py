@@ -3,10 +3,11 @@
 from unified import fft, linalg
 from unified.linalg.diagonals import diag, diagonal, trace
 from unified.linalg.einstein import einsum
-from unified.linalg.products import dot, outer, tensordot, vecdot
+from unified.linalg.products import cross, dot, inner, kron, outer, tensordot, vecdot
 from unified.ops.special import digamma, erfc, erfinv, lgamma, logsumexp, xlogy
 
 __all__ = [
+    "cross",
     "diag",
     "diagonal",
     "digamma",
@@ -15,6 +16,8 @@ __all__ = [
     "erfc",
     "erfinv",
     "fft",
+    "inner",
+    "kron",
     "lgamma",
     "linalg",
     "logsumexp",

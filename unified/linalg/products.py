@@ -1,5 +1,6 @@
 """Products of vectors and tensors."""
 
+import itertools
 import operator
 from collections.abc import Sequence
 from string import ascii_letters
@@ -88,3 +89,18 @@ def _cross(x: Tensor, y: Tensor, *, axis: int) -> Tensor:
 def cross(x: TensorLike, y: TensorLike, /, *, axis: int = -1) -> Tensor:
     """The cross product of the vectors along `axis`. The other axes broadcast."""
     return _cross(x, y, axis=axis)
+
+
+def inner(x: TensorLike, y: TensorLike, /) -> Tensor:
+    """The sum of products over the last axis of each, without conjugating."""
+    x, y = as_operands(x, y)
+    return tensordot(x, y, (-1, -1)) if x.ndim and y.ndim else x * y
+
+
+def kron(x: TensorLike, y: TensorLike, /) -> Tensor:
+    """The Kronecker product: a block for each element of `x`, which is that element times `y`."""
+    x, y = as_operands(x, y)
+    pairs = list(itertools.zip_longest(x.shape[::-1], y.shape[::-1], fillvalue=1))[::-1]
+    x = x.reshape([size for blocks, _ in pairs for size in (blocks, 1)])
+    y = y.reshape([size for _, within in pairs for size in (1, within)])
+    return (x * y).reshape([blocks * within for blocks, within in pairs])

@@ -1,0 +1,1 @@
+"""Times each family of ops beside PyTorch."""
