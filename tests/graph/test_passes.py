@@ -54,6 +54,22 @@ def test_gathers_from_one_table_share_one_scatter():
     assert ops["scatter_add"] == 1
 
 
+def test_a_weight_used_at_every_step_gets_its_gradient_from_one_product():
+    def recurrence(h, weight, bias):
+        for _ in range(5):
+            h = un.tanh(nn.linear(h, weight, bias))
+        return h
+
+    ops = optimized_ops(gradient_of(recurrence), (2, 3), (3, 3), (3,))
+    assert (ops["matmul"], ops["sum"]) == (5 + 5 + 1, 1)
+
+
+@pytest.mark.parametrize("batch", [(512,), (2, 256)])
+def test_a_large_weight_gradient_stores_its_left_operand(batch):
+    ops = optimized_ops(gradient_of(nn.linear), (*batch, 128), (130, 128))
+    assert ops["transpose"] == 1
+
+
 def test_a_convolutional_network_stays_channels_last():
     def network(x, first, second, scale):
         x = nn.relu(nn.batch_norm(nn.conv2d(x, first), None, None, scale, training=True))
@@ -67,7 +83,7 @@ def test_a_convolutional_network_stays_channels_last():
 
 def test_a_chain_with_several_users_is_stored():
     def recurrence(x):
-        for _ in range(6):
+        for _ in range(9):
             x = un.tanh(x * x + 1) * un.sin(x) - x
         return x
 

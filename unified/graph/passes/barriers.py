@@ -20,7 +20,11 @@ from unified.ops.slicing import SLICE
 
 BARRIER = Op("barrier", lambda x: jax.lax.optimization_barrier(x), internal=True)
 
-_MAX_SHARED_DEPTH = 3
+_LARGE = 1 << 16  # elements
+_DEPTH_IF_LARGE, _DEPTH_IF_SMALL = (
+    3,
+    7,
+)  # on a small tensor, another kernel costs more than a few ops
 _FREE = (RESHAPE, BROADCAST, SLICE, ASTYPE)
 
 
@@ -33,9 +37,11 @@ def stop_recomputation(program: Program) -> Program:
         if node.op.family is Family.ELEMENTWISE or node.op in _FREE:
             depth[first] = max(depth[value] for value in inputs) + (node.op not in _FREE)
         elif node.op is RANDOM:
-            depth[first] = _MAX_SHARED_DEPTH
+            depth[first] = _DEPTH_IF_SMALL
         shared = sum(user is not None for user in used_by[node.outputs[0]]) > 1
-        costly = shared and depth[first] >= _MAX_SHARED_DEPTH and new.specs[first].size > 1
+        size = new.specs[first].size
+        limit = _DEPTH_IF_LARGE if size >= _LARGE else _DEPTH_IF_SMALL
+        costly = shared and depth[first] >= limit and size > 1
         # A pool would be fused into the transposes inside the next convolution.
         return [new(BARRIER, first) if costly or node.op in (MAX_POOL, UNPOOL) else first, *others]
 
