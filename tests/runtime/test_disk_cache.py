@@ -2,8 +2,10 @@ import os
 import subprocess
 import sys
 
+import jax
 import numpy as np
 import pytest
+from jax.experimental.compilation_cache import compilation_cache
 
 import unified as un
 from unified.runtime import disk_cache
@@ -13,7 +15,16 @@ from unified.runtime.executables import compile_program
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("UNIFIED_CACHE_DIR", str(tmp_path / "cache"))
-    return tmp_path / "cache"
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR", raising=False)
+    users_setting = jax.config.jax_compilation_cache_dir
+    use_jax_cache(None)
+    yield tmp_path / "cache"
+    use_jax_cache(users_setting)
+
+
+def use_jax_cache(folder):
+    jax.config.update("jax_compilation_cache_dir", folder)
+    compilation_cache.reset_cache()
 
 
 def run_afresh(function=un.tanh, expected=np.tanh, size=3):
@@ -32,9 +43,14 @@ def test_an_executable_is_compiled_once_and_then_loaded(folder):
 
 
 def test_ops_with_the_same_name_are_told_apart(folder):
-    for factor in (2, 3):
-        op = un.Op("scale", (lambda factor: lambda x: x * factor)(factor), internal=True)
-        assert run_afresh(op, lambda x, factor=factor: x * factor) == (1, 0)
+    for kernel in (lambda x: x * 2, lambda x: x * 3):
+        assert run_afresh(un.Op("scale", kernel, internal=True), kernel) == (1, 0)
+
+
+def test_it_stands_back_when_jax_has_a_cache_of_its_own(folder, tmp_path):
+    use_jax_cache(str(tmp_path / "jax"))
+    run_afresh()
+    assert not folder.exists()
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda data: data[:99] + data[:98:-1]])

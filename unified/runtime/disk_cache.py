@@ -50,7 +50,8 @@ def compile_or_load(lowered: Lowered, options: dict[str, Any]) -> Compiled:
 def _entry(lowered: Lowered, options: dict[str, Any]) -> Path | None:
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     name = os.environ.get("UNIFIED_CACHE_DIR", str(home / "unified"))
-    if not name:
+    # An executable that came from JAX's own cache would be saved without its code.
+    if not name or jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
         return None
     folder = Path(name)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)

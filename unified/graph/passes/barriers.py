@@ -24,7 +24,7 @@ _LARGE = 1 << 16  # elements
 _DEPTH_IF_LARGE, _DEPTH_IF_SMALL = (
     3,
     7,
-)  # on a small tensor, another kernel costs more than a few ops
+)  # one more small kernel costs more than a few ops
 _FREE = (RESHAPE, BROADCAST, SLICE, ASTYPE)
 
 
