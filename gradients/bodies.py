@@ -98,16 +98,27 @@ def _backward_half(both: Program, body: Program, known: int) -> Program:
     """`both` with its first `known` outputs taken from the inputs after the body's, and without
     the body's effects and checks, which have happened.
     """
-
-    def acts(node: Node) -> bool:
-        return not node.outputs or node.op.has_effect(node.attrs)
-
     given = {value: body.arity + i for i, value in enumerate(both.outputs[:known])}
-    done = [i for i, node in enumerate(both.nodes) if acts(node)][: sum(map(acts, body.nodes))]
-    outputs = [given.get(value, value) for value in both.outputs[known:]]
+    done = [i for i, node in enumerate(both.nodes) if _acts(node)][: sum(map(_acts, body.nodes))]
+    return _needed_for(both, both.outputs[known:], given, done)
+
+
+def without_effects(body: Program) -> Program:
+    """`body` without its checks and effects, but for those whose results it uses."""
+    return _needed_for(body, body.outputs, {}, range(len(body.nodes)))
+
+
+def _acts(node: Node) -> bool:
+    return not node.outputs or node.op.has_effect(node.attrs)
+
+
+def _needed_for(
+    program: Program, outputs: Sequence[int], given: dict[int, int], done: Collection[int]
+) -> Program:
+    outputs = [given.get(value, value) for value in outputs]
     needed, nodes = set(outputs), []
-    for i, node in reversed(list(enumerate(both.nodes))):
-        if not needed.isdisjoint(node.outputs) or (acts(node) and i not in done):
+    for i, node in reversed(list(enumerate(program.nodes))):
+        if not needed.isdisjoint(node.outputs) or (_acts(node) and i not in done):
             nodes.append(node._replace(inputs=tuple(given.get(x, x) for x in node.inputs)))
             needed.update(nodes[-1].inputs)
-    return Program(both.specs, range(both.arity), nodes[::-1], outputs)
+    return Program(program.specs, range(program.arity), nodes[::-1], outputs)

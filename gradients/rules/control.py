@@ -1,12 +1,12 @@
 """Rules for branches and loops. The gradient of a scan is one scan the other way."""
 
 from collections.abc import Sequence
-from typing import NoReturn
 
 import unified as un
-from gradients.bodies import Pullback, with_residuals, with_tracked_carries
+from gradients.bodies import Pullback, with_residuals, with_tracked_carries, without_effects
 from gradients.joint import Flags, JointRule, prepared
 from gradients.registry import not_differentiable, register, registry
+from unified.control.apply import repeat
 from unified.control.body import SUCCESSOR, program_of
 from unified.control.callbacks import CALLBACK
 from unified.control.ops import COND, SCAN, WHILE
@@ -17,9 +17,15 @@ from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.ops.checks import NOTE_FAILURE, NOTED_VALUE
+from unified.ops.indexing import GATHER
+from unified.ops.updating import DYNAMIC_UPDATE_SLICE
 
 Gradients = Sequence[Tensor | None]
+Tensors = Sequence[Tensor]
 Specs = tuple[TensorSpec, ...]
+
+_MOST_SAVED_STEPS = 128
+_MOST_STEPS = 2**31 - 1
 
 not_differentiable(CALLBACK, NOTE_FAILURE, NOTED_VALUE)
 register(SUCCESSOR, None, lambda g: g)
@@ -41,31 +47,52 @@ def _prepare_scan(specs: Specs, tracked: Flags, attrs: Attrs) -> Program:
     return _hiding_residuals(SCAN, specs, (saving, *attrs[1:]), len(body.outputs))
 
 
+class _Reversal:
+    """A loop's backward pass. Its `state` is the carries' gradients, then the running totals of
+    those of the inputs from `first_fixed` on; `slots` says whose each is.
+    """
+
+    def __init__(
+        self, body: Program, carries: int, first_fixed: int, wanted: Flags, gs: Gradients
+    ) -> None:
+        given = {i: g for i, g in enumerate(gs) if g is not None}
+        # A carry that no gradient reaches gets none: zeros times an infinite slope would be NaN.
+        seeded, reached = list[int](), sorted(given)
+        while reached != seeded:
+            seeded, self._pullback = reached, Pullback(body, wanted, reached, carries)
+            reached = sorted({*seeded, *(i for i in self._pullback.reached if i < carries)})
+        self._carried = [i for i in seeded if i < carries]
+        self.slots = self._carried + [i for i in self._pullback.reached if i >= first_fixed]
+        self.state = [
+            given[i] if i < carries and i in given else _zeros(body.specs[i]) for i in self.slots
+        ]
+        self.seeds = [given[i] for i in seeded if i >= carries]
+
+    def step(
+        self, state: Tensors, inputs: Tensors, outputs: Tensors, seeds: Tensors = ()
+    ) -> tuple[list[Tensor], dict[int, Tensor]]:
+        """The state one step earlier, and the gradients of that step's slices."""
+        count = len(self._carried)
+        found = self._pullback(inputs, outputs, [*state[:count], *seeds])
+        pairs = list(zip(self.slots, state, strict=True))
+        carried = [found.pop(i) if i in found else _zeros(g.spec) for i, g in pairs[:count]]
+        return carried + [total + found.pop(i) for i, total in pairs[count:]], found
+
+
 def _scan_backward(
-    gs: Gradients, need: Flags, inputs: Sequence[Tensor], outputs: Sequence[Tensor], attrs: Attrs
+    gs: Gradients, need: Flags, inputs: Tensors, outputs: Tensors, attrs: Attrs
 ) -> Gradients:
     body, carries, sliced, length, reverse = attrs
-    wanted, first_fixed = with_tracked_carries(body, need, carries), carries + sliced
-    given = {i: g for i, g in enumerate(gs) if g is not None}
-    # A carry that no gradient reaches gets none, for zeros times an infinite slope would be NaN.
-    seeded: list[int] = []
-    reached = sorted(given)
-    while reached != seeded:
-        seeded, pullback = reached, Pullback(body, wanted, reached, carries)
-        reached = sorted({*seeded, *(i for i in pullback.reached if i < carries)})
-
-    def step(state: tuple[dict[int, Tensor], ...], x: tuple[Sequence[Tensor], ...]) -> tuple:  # type: ignore[type-arg]
-        (carried, totals), (slices, ys, seeds) = state, x
-        found = pullback([*slices, *inputs[first_fixed:]], ys, [*carried.values(), *seeds])
-        carried = {i: found[i] if i in found else _zeros(g.spec) for i, g in carried.items()}
-        totals = {i: total + found[i] for i, total in totals.items()}
-        return (carried, totals), {i: g for i, g in found.items() if carries <= i < first_fixed}
-
-    carried = {i: given[i] if i in given else _zeros(inputs[i].spec) for i in seeded if i < carries}
-    totals = {i: _zeros(inputs[i].spec) for i in pullback.reached if i >= first_fixed}
-    xs = inputs[carries:first_fixed], outputs[carries:], [given[i] for i in seeded if i >= carries]
-    (carried, totals), stacks = un.scan(step, (carried, totals), xs, length, not reverse)
-    return list(map((carried | totals | stacks).get, range(len(inputs))))
+    xs, fixed = inputs[carries : carries + sliced], inputs[carries + sliced :]
+    back = _Reversal(body, carries, carries + sliced, with_tracked_carries(body, need, carries), gs)
+    state, stacks = un.scan(
+        lambda state, x: back.step(state, [*x[0], *fixed], x[1], x[2]),
+        back.state,
+        (xs, outputs[carries:], back.seeds),
+        length,
+        not reverse,
+    )
+    return list(map((dict(zip(back.slots, state, strict=True)) | stacks).get, range(len(inputs))))
 
 
 def _prepare_cond(specs: Specs, tracked: Flags, attrs: Attrs) -> Program:
@@ -87,7 +114,7 @@ def _prepare_cond(specs: Specs, tracked: Flags, attrs: Attrs) -> Program:
 
 
 def _cond_backward(
-    gs: Gradients, need: Flags, inputs: Sequence[Tensor], outputs: Sequence[Tensor], attrs: Attrs
+    gs: Gradients, need: Flags, inputs: Tensors, outputs: Tensors, attrs: Attrs
 ) -> Gradients:
     predicate, *operands = inputs
     seeds = {i: g for i, g in enumerate(gs) if g is not None}
@@ -103,24 +130,67 @@ def _cond_backward(
 
 
 def _prepare_while(specs: Specs, tracked: Flags, attrs: Attrs) -> Program:
-    """With a bound, it is a scan whose steps do nothing once the test has failed."""
+    """With a small bound, it is a scan whose steps do nothing once the test has failed."""
     body, max_steps = attrs
-    if max_steps is None:
+    if max_steps is None or (
+        max_steps > _MOST_SAVED_STEPS and not without_effects(body).has_effects
+    ):
         return Program.of_op(WHILE, specs, attrs)
     carries = len(body.outputs)
     rest = Program(specs, range(len(specs)), [], range(carries))
-    step, _ = program_of(
-        lambda *xs: current.context.execute(COND, [xs[0], *xs], (body, rest)), specs
-    )
+    step, _ = program_of(lambda *xs: COND.apply(xs[0], *xs, if_true=body, if_false=rest), specs)
     return prepared(Program.of_op(SCAN, specs, (step, carries, 0, max_steps, False)), tracked)
 
 
-def _unbounded_backward(*_: object) -> NoReturn:
-    raise GradientError(
-        "the gradient of a traced while_loop needs max_steps, the most steps to save for it"
-    )
+def _while_backward(
+    gs: Gradients, need: Flags, inputs: Tensors, outputs: Tensors, attrs: Attrs
+) -> Gradients:
+    """Reverses n steps in n log n time, with nothing saved by the forward pass.
+
+    The state before step p is kept in the row of p's lowest set bit. Clearing that bit of p gives
+    a step whose state is still there, and from it the loop runs forward again to step p - 1.
+    """
+    body, max_steps = without_effects(attrs[0]), attrs[1]
+    if body.has_effects:
+        raise GradientError(
+            "this while_loop takes values from the host, so its steps cannot be computed again "
+            "for the gradient; give it max_steps, and they are saved"
+        )
+    carries, rows = len(outputs), (max_steps or _MOST_STEPS).bit_length() + 1
+    fixed, wanted = inputs[carries:], with_tracked_carries(body, need, carries)
+    saving = with_residuals(body, wanted, carries, range(carries, body.arity))
+    back = _Reversal(saving, carries, carries, wanted, gs)
+
+    def row(step: Tensor) -> Tensor:
+        bits = (step >> un.arange(rows)) & 1
+        return un.where(step == 0, rows - 1, un.argmax(bits))
+
+    def advance(last: Tensor, step: Tensor, kept: Tensors) -> tuple[Tensors, Tensors]:
+        """The state before step `last`, from that before `step`, and the rows filled on the way."""
+
+        def forward(_: Tensor, step: Tensor, *state: Tensor) -> list[Tensor]:
+            new = current.context.call(body, [*state[:carries], *fixed])
+            index = row(step + 1)
+            pairs = zip(state[carries:], new, strict=True)
+            kept = [DYNAMIC_UPDATE_SLICE(x, y[None], index, axes=(0,)) for x, y in pairs]
+            return [step + 1 < last, step + 1, *new, *kept]
+
+        index = row(step)
+        state = repeat(forward, [step < last, step, *[GATHER(x, index) for x in kept], *kept])[2:]
+        return state[:carries], state[carries:]
+
+    def backward(_: Tensor, step: Tensor, start: Tensor, *state: Tensor) -> list[Tensor]:
+        before, kept = advance(step, start, state[:carries])
+        residuals = current.context.call(saving, [*before, *fixed])[carries:]
+        gradients, _slices = back.step(state[carries:], fixed, residuals)
+        return [step > 0, step - 1, step & (step - 1), *kept, *gradients]
+
+    steps, kept = outputs[1], [un.broadcast_to(x, (rows, *x.shape)) for x in inputs[:carries]]
+    state = repeat(backward, [steps > 0, steps - 1, _zeros(steps.spec), *kept, *back.state])
+    found = dict(zip(back.slots, state[3 + carries :], strict=True))
+    return list(map(found.get, range(len(inputs))))
 
 
 registry.add(JointRule(SCAN, _scan_backward, _prepare_scan))
 registry.add(JointRule(COND, _cond_backward, _prepare_cond))
-registry.add(JointRule(WHILE, _unbounded_backward, _prepare_while))
+registry.add(JointRule(WHILE, _while_backward, _prepare_while))

@@ -34,7 +34,7 @@ def recurrent(xp, scan, cond, while_loop):
     return fn
 
 
-def nested(xp, scan, cond, while_loop):
+def loop_in_loop(xp, scan, cond, while_loop):
     def fn(w, h, xs):
         def inner(total, x):
             return cond(x > 0, lambda t: xp.sin(t * x), lambda t: t + x * w[0, 0], total), total
@@ -44,15 +44,26 @@ def nested(xp, scan, cond, while_loop):
     return fn
 
 
-def halving(xp, scan, cond, while_loop):
+def halving(xp, scan, cond, while_loop, max_steps=20):
     def fn(w, h):
-        return while_loop(lambda h: (h * h).sum() > 0.01, lambda h: xp.sin(w @ h) / 4, h, 8)
+        def halve(h):
+            return (xp.sin(w @ h) / 4 + h) / 2
+
+        return while_loop(lambda h: (h * h).sum() > 0.01, halve, h, max_steps)
 
     return fn
 
 
+def unbounded(*functions):
+    return halving(*functions, max_steps=None)
+
+
 def looking_up(xp, scan, cond, while_loop):
     return lambda table, ids: scan(lambda h, i: (h * table[i], h), table[0], ids)
+
+
+def branching(xp, scan, cond, while_loop):
+    return lambda x, w: cond(x[0] > 0, lambda: xp.exp(x * w), lambda: x * (w @ w))
 
 
 def both(make, *makers):
@@ -62,7 +73,9 @@ def both(make, *makers):
 
 ROWS = [
     both(recurrent, real(3, 3), real(3), real(4, 3)),
-    both(nested, real(3, 3), real(3), real(4, 3)),
+    both(loop_in_loop, real(3, 3), real(3), real(4, 3)),
     both(halving, real(3, 3), real(3)),
+    both(unbounded, real(3, 3), real(3)),
     both(looking_up, real(3, 3), integers(-3, 3, 4)),
+    both(branching, real(3), real(3)),
 ]

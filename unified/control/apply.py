@@ -1,16 +1,20 @@
 """Runs the control ops on flat lists of tensors. Both users' calls and rules come through here."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from unified.control.body import program_of
 from unified.control.ops import COND, SCAN, WHILE
 from unified.control.reports import REPORT, checks_in, raise_reported, reporting
+from unified.core.dtypes import int64
 from unified.core.op import Attrs, Op
 from unified.core.program import Program
+from unified.core.spec import spec_of
 from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.ops.creation import constant
+
+_COUNT = spec_of((), int64)
 
 
 def run_scan(
@@ -55,9 +59,27 @@ def run_while(
         going, report, *outputs = run_while(body, state, fixed, max_steps)
         raise_reported(report, checks)
         return [going, *outputs]
-    (body,), used = _without_unused_inputs((body,), len(state))
-    inputs = [*state, *fixed]
-    return _execute(WHILE, [inputs[i] for i in used], (body, max_steps))
+    (body,), used = _without_unused_inputs((_counting(body),), len(state) + 1)
+    inputs = [state[0], constant(0, _COUNT), *state[1:], *fixed]
+    going, _, *outputs = _execute(WHILE, [inputs[i] for i in used], (body, max_steps))
+    return [going, *outputs]
+
+
+def repeat(
+    step: Callable[..., Sequence[Tensor]], state: Sequence[Tensor], max_steps: int | None = None
+) -> list[Tensor]:
+    """`run_while` for a function that uses no variable."""
+    body, fixed = program_of(step, [x.spec for x in state])
+    return run_while(body, state, fixed, max_steps)
+
+
+@functools.lru_cache(maxsize=1024)
+def _counting(body: Program) -> Program:
+    def step(going: Tensor, steps: Tensor, *inputs: Tensor) -> list[Tensor]:
+        going, *state = current.context.call(body, [going, *inputs])
+        return [going, steps + constant(1, _COUNT), *state]
+
+    return program_of(step, [body.specs[0], _COUNT, *body.input_specs[1:]])[0]
 
 
 @functools.lru_cache(maxsize=1024)

@@ -98,8 +98,8 @@ def while_loop(
 ) -> Any:
     """Starting from `init`, runs `carry = body(carry)` while `test(carry)`, and returns the carry.
 
-    It raises `CheckError` if `test` still holds after `max_steps`. A tape saves what that many
-    steps need, so keep the bound tight.
+    It raises `CheckError` if `test` still holds after `max_steps`. Up to a bound of 128, a tape
+    saves what every step needs; otherwise the gradient computes steps again from a few states.
     """
     _require_callable("while_loop", test, body)
     if max_steps is not None:

@@ -1,22 +1,40 @@
 """The nests that go into and come out of a body, and how two of them must agree."""
 
-from collections.abc import Iterator, Sequence
+import copy
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from unified.core import nest
 from unified.core.convert import as_tensor, beside
 from unified.core.dtypes import NUMBER_KINDS
 from unified.core.errors import DTypeError, ShapeError
+from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
+
+
+def _tensor_or_number(x: Any) -> Any:
+    return x if type(x) in NUMBER_KINDS else as_tensor(x)
 
 
 class Flat:
     """A nest's leaves, without any None. Python numbers stay as they are until `tensors`."""
 
-    def __init__(self, tree: Any) -> None:
+    def __init__(self, tree: Any, convert: Callable[[Any], Any] = _tensor_or_number) -> None:
         leaves, self._structure = nest.flatten(tree)
-        self._present = [leaf is not None for leaf in leaves]
-        self.leaves = [x if is_number(x) else as_tensor(x) for x in leaves if x is not None]
+        self._present = tuple(leaf is not None for leaf in leaves)
+        self.leaves = [convert(x) for x in leaves if x is not None]
+
+    def outline(self) -> "Flat":
+        """With a spec for each leaf. Outlines can be compared, and so can be attributes."""
+        outline = copy.copy(self)
+        outline.leaves = [x if type(x) is TensorSpec else as_tensor(x).spec for x in self.leaves]
+        return outline
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Flat) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.leaves))
 
     def tensors(self) -> list[Tensor]:
         return list(map(as_tensor, self.leaves))
@@ -33,12 +51,12 @@ class Flat:
     def ordered_like(self, other: "Flat") -> list[Any] | None:
         """The leaves in the order of `other`'s, or None if it is nested in another way."""
         if (self._structure, self._present) == (other._structure, other._present):
-            return self.leaves
+            return list(self.leaves)
         by_path, paths = dict(zip(self.paths(), self.leaves, strict=True)), other.paths()
         return [by_path[path] for path in paths] if by_path.keys() == set(paths) else None
 
     def __str__(self) -> str:
-        return repr(self.nested([x.spec for x in self.tensors()]))
+        return repr(self.nested(self.outline().leaves))
 
 
 def _paths(structure: nest.Structure) -> Iterator[tuple[Any, ...]]:
@@ -50,10 +68,6 @@ def _paths(structure: nest.Structure) -> Iterator[tuple[Any, ...]]:
     for i, child in enumerate(children):
         step = (kind, keys[i]) if kind is dict else (kind, keys, i)  # type: ignore[index]
         yield from ((step, *path) for path in _paths(child))
-
-
-def is_number(x: Any) -> bool:
-    return type(x) in NUMBER_KINDS
 
 
 def matched(first: Flat, second: Flat, complaint: str) -> tuple[list[Tensor], list[Tensor]]:

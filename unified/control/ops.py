@@ -91,27 +91,28 @@ class Cond(ControlOp):
 def _while(*inputs: Any, body: Program, max_steps: int | None) -> list[Any]:
     run, carries = _lowered(body), len(body.outputs)
 
-    def goes_on(loop: tuple[Any, list[Any]]) -> Any:
-        steps, (going, *_) = loop
-        return going if max_steps is None else going & (steps < max_steps)
+    def goes_on(state: list[Any]) -> Any:
+        return state[0] if max_steps is None else state[0] & (state[1] < max_steps)
 
-    def step(loop: tuple[Any, list[Any]]) -> tuple[Any, list[Any]]:
-        return loop[0] + 1, run([*loop[1], *inputs[carries:]])
+    def step(state: list[Any]) -> list[Any]:
+        return run([*state, *inputs[carries:]])
 
-    return jax.lax.while_loop(goes_on, step, (np.int64(0), list(inputs[:carries])))[1]
+    return jax.lax.while_loop(goes_on, step, list(inputs[:carries]))
 
 
 class While(ControlOp):
-    """Inputs: the carries, of which the first says whether to go on, then the rest."""
+    """Inputs: the carries, then the rest. The first carry says whether to go on, and the second
+    counts the steps from 0.
+    """
 
     def infer(self, specs: tuple[TensorSpec, ...], attrs: Attrs) -> tuple[TensorSpec, ...]:
         return attrs[0].output_specs
 
     def run_on_host(self, context: Any, inputs: Sequence[Tensor], attrs: Attrs) -> list[Tensor]:
         body, max_steps = attrs
-        state, fixed, steps = inputs[: len(body.outputs)], inputs[len(body.outputs) :], 0
-        while state[0].computed() and steps != max_steps:
-            state, steps = _step(context, body, [*state, *fixed]), steps + 1
+        state, fixed = inputs[: len(body.outputs)], inputs[len(body.outputs) :]
+        while state[0].computed() and int(state[1].computed()) != max_steps:
+            state = _step(context, body, [*state, *fixed])
         return _renewed(state)
 
 
