@@ -164,7 +164,7 @@ def noisy(y):
 
 LOOPS = {
     "none": lambda x: noisy(noisy(x)),
-    "checkpoint": gr.checkpoint(lambda x: noisy(noisy(x))),
+    "checkpoint": lambda x: gr.checkpoint(noisy)(noisy(x)),
     "scan": lambda x: un.scan(lambda y, _: (noisy(y), None), x, length=2)[0],
     "bounded": lambda x: un.while_loop(lambda y: y < 10, noisy, x, 3),
     "unbounded": lambda x: un.while_loop(lambda y: y < 10, noisy, x),

@@ -10,7 +10,7 @@ import numpy as np
 from unified.core.errors import Error
 from unified.core.op import Attrs
 from unified.core.program import Node, Program
-from unified.ops.checks import CHECK_RANGE, FIND_OFFENDER
+from unified.ops.checks import CHECK_RANGE, FIND_OFFENDER, NOTED_VALUE
 
 
 def passes(buffer: Any, attrs: Attrs) -> bool:
@@ -50,11 +50,21 @@ def first_failure(program: Program, reports: Sequence[Any]) -> tuple[int, Error,
         failed, value = np.asarray(report).tolist()
         if failed:
             position = [i for i, node in enumerate(program.nodes) if node.op is CHECK_RANGE][number]
-            check = program.nodes[position]
-            spoiled = set(check.inputs)
-            for node in program.nodes[position:]:
-                if not spoiled.isdisjoint(node.inputs):
-                    spoiled.update(node.outputs)
-            spoiled -= set(check.inputs)
-            return number, check.attrs[-1].error(value), [v in spoiled for v in program.outputs]
+            spoiled = _spoiled_by(program, position)
+            error = program.nodes[position].attrs[-1].error(value)
+            return number, error, [output in spoiled for output in program.outputs]
     return None
+
+
+def _spoiled_by(program: Program, position: int) -> set[int]:
+    """What is computed from the checked value, or from the loop or branch that reported it."""
+    (checked,) = program.nodes[position].inputs
+    makers = {value: node for node in program.nodes[:position] for value in node.outputs}
+    spoiled = {checked}
+    if checked in makers and makers[checked].op is NOTED_VALUE:
+        (report,) = makers[checked].inputs
+        spoiled.update(makers[report].outputs if report in makers else ())
+    for node in program.nodes[position:]:
+        if not spoiled.isdisjoint(node.inputs):
+            spoiled.update(node.outputs)
+    return spoiled - {checked}
