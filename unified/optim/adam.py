@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from unified.core.errors import ArgumentError
 from unified.core.tensor import Tensor
-from unified.ops.elementwise import conj, maximum, real, rsqrt, sqrt
+from unified.ops.elementwise import maximum, rsqrt, sqrt
 from unified.optim.optimizer import LearningRate, Optimizer
 
 
@@ -22,12 +22,23 @@ class Adam(Optimizer):
         eps: float = 1e-8,
         weight_decay: float = 0,
         amsgrad: bool = False,
+        *,
+        maximize: bool = False,
     ) -> None:
-        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
-            raise ArgumentError(f"betas are two numbers from 0 up to 1, got {betas}")
         super().__init__(
-            params, lr=lr, betas=betas, eps=eps, weight_decay=weight_decay, amsgrad=amsgrad
+            params,
+            lr=lr,
+            betas=betas,
+            eps=eps,
+            weight_decay=weight_decay,
+            amsgrad=amsgrad,
+            maximize=maximize,
         )
+
+    def check(self, options: Mapping[str, Any]) -> None:
+        super().check(options)
+        if len(betas := options["betas"]) != 2 or not all(0 <= beta < 1 for beta in betas):
+            raise ArgumentError(f"betas are two numbers from 0 up to 1, got {betas}")
 
     def settings(self, options: Mapping[str, Any]) -> tuple[tuple[str, ...], dict[str, Any]]:
         beta1, beta2 = options["betas"]
@@ -49,10 +60,10 @@ class Adam(Optimizer):
         if "shrink" in values:
             param = param * (1 - values["lr"] * values["shrink"])
         state["exp_avg"] += values["rate1"] * (grad - state["exp_avg"])
-        state["exp_avg_sq"] += values["rate2"] * (real(grad * conj(grad)) - state["exp_avg_sq"])
-        square = real(state["exp_avg_sq"])
+        state["exp_avg_sq"] += values["rate2"] * (grad * grad - state["exp_avg_sq"])
+        square = state["exp_avg_sq"]
         if "max_exp_avg_sq" in state:
-            square = state["max_exp_avg_sq"] = maximum(real(state["max_exp_avg_sq"]), square)
+            square = state["max_exp_avg_sq"] = maximum(state["max_exp_avg_sq"], square)
         return param - values["step_size"] * state["exp_avg"] / (
             sqrt(square) * values["unbias"] + values["eps"]
         )
@@ -71,5 +82,7 @@ class AdamW(Adam):
         eps: float = 1e-8,
         weight_decay: float = 1e-2,
         amsgrad: bool = False,
+        *,
+        maximize: bool = False,
     ) -> None:
-        super().__init__(params, lr, betas, eps, weight_decay, amsgrad)
+        super().__init__(params, lr, betas, eps, weight_decay, amsgrad, maximize=maximize)

@@ -73,11 +73,13 @@ class Group(MutableMapping[str, Any]):
 
     def repack(self, kinds: Sequence[Hashable], state: Mapping[str, Sequence[TensorLike]]) -> None:
         """Part the parameters of different kinds, and give each its `state`."""
-        self.packs = _split(self.packs, kinds)
-        self.state = {
-            name: [self._joined(pack, values) for pack in self.packs]
-            for name, values in state.items()
-        }
+        packs = _split(self.packs, kinds)
+        joined = {name: [self._joined(pack, xs) for pack in packs] for name, xs in state.items()}
+        if packs != self.packs:
+            self.packs, self.state = packs, joined
+            return
+        for name, variables in joined.items():  # the same variables, so that no trace is lost
+            current.context.write(self.state[name], [x.value for x in variables])
 
     def _joined(self, pack: Pack, values: Sequence[TensorLike]) -> Variable:
         flat = (

@@ -52,9 +52,7 @@ class Optimizer:
         if not set(named.values()).isdisjoint(self._named.values()):
             raise ArgumentError("a parameter can be in only one group")
         options = self.defaults | options
-        for name in self.nonnegative:
-            if not options.get(name, 0) >= 0:
-                raise ArgumentError(f"{name} cannot be {options[name]}")
+        self.check(options)
         group = Group(list(dict.fromkeys(named.values())), options, self.steps)
         for name in self.settings(group.options)[0]:
             group.state_variables(name)  # now, so that the first step is like the second
@@ -71,6 +69,12 @@ class Optimizer:
     def lr(self, lr: LearningRate) -> None:
         for group in self.param_groups:
             group["lr"] = lr
+
+    def check(self, options: Mapping[str, Any]) -> None:
+        """Raise if a group cannot have these options."""
+        for name in self.nonnegative:
+            if not options.get(name, 0) >= 0:
+                raise ArgumentError(f"{name} cannot be {options[name]}")
 
     def settings(self, options: Mapping[str, Any]) -> tuple[tuple[str, ...], dict[str, Any]]:
         """The names of the tensors kept for each parameter, and the values that `prepare` gets.
@@ -121,7 +125,8 @@ class Optimizer:
         for name in names:
             variables += compress(group.state_variables(name), chosen)
         variables.append(group.counts)
-        numbers, flags = {"lr": group.rate()}, {}
+        numbers = {"lr": group.rate()}
+        flags = {"maximize": True} if group.options.get("maximize") else {}
         for name, value in values.items():
             if type(value) is bool:
                 flags[name] = value
@@ -149,16 +154,19 @@ class Optimizer:
                 state.update(zip(self._keys(group, name), values, strict=True))
         return {key: as_tensor(value) for key, value in state.items()}
 
-    def load_state_dict(self, state: Mapping[str, TensorLike]) -> None:
-        """Go on from a `state_dict`. If anything does not fit, nothing is changed."""
+    def load_state_dict(self, state: Mapping[str, TensorLike], strict: bool = True) -> None:
+        """Go on from a `state_dict`. If anything does not fit, nothing is changed.
+
+        Unless `strict`, what is missing stays as it is, and what is unexpected is ignored.
+        """
         own = self.state_dict()
-        if own.keys() != state.keys():
+        if strict and own.keys() != state.keys():
             raise ArgumentError(
                 f"the state does not fit {type(self).__name__}: missing "
                 f"{sorted(own.keys() - state.keys())}, "
                 f"unexpected {sorted(state.keys() - own.keys())}"
             )
-        state = {key: as_tensor(value) for key, value in state.items()}
+        state = {key: as_tensor(state.get(key, value)) for key, value in own.items()}
         for key, value in state.items():
             if value.shape != own[key].shape or value.spec.kind != own[key].spec.kind:
                 raise ShapeError(f"{key}: cannot assign {value.spec} to state of {own[key].spec}")
@@ -175,7 +183,7 @@ class Optimizer:
 
     def _keys(self, group: Group, name: str) -> list[str]:
         paths = {variable: path for path, variable in reversed(self._named.items())}
-        return [f"{paths[param]}.{name}" for param in group.params]
+        return [f"{paths[param]}.{name}".lstrip(".") for param in group.params]
 
 
 def _is_group(item: Any) -> bool:

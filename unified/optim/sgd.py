@@ -20,9 +20,9 @@ class SGD(Optimizer):
         dampening: float = 0,
         weight_decay: float = 0,
         nesterov: bool = False,
+        *,
+        maximize: bool = False,
     ) -> None:
-        if nesterov and (not momentum or dampening):
-            raise ArgumentError("Nesterov momentum needs a momentum, and no dampening")
         super().__init__(
             params,
             lr=lr,
@@ -30,7 +30,13 @@ class SGD(Optimizer):
             dampening=dampening,
             weight_decay=weight_decay,
             nesterov=nesterov,
+            maximize=maximize,
         )
+
+    def check(self, options: Mapping[str, Any]) -> None:
+        super().check(options)
+        if options["nesterov"] and (not options["momentum"] or options["dampening"]):
+            raise ArgumentError("Nesterov momentum needs a momentum, and no dampening")
 
     def settings(self, options: Mapping[str, Any]) -> tuple[tuple[str, ...], dict[str, Any]]:
         names = ("momentum", "dampening", "weight_decay", "nesterov")

@@ -2,14 +2,17 @@
 
 import itertools
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from unified.core.dtypes import COMPLEX
 from unified.core.errors import ShapeError
 from unified.core.tensor import Tensor
 from unified.core.variable import ASSIGN
-from unified.ops.shape import concat
+from unified.ops.elementwise import imag, real
+from unified.ops.shape import concat, stack
 from unified.optim.group import Pack, state_dtype
 from unified.tracing.composite import composite
 
@@ -21,6 +24,7 @@ def update_group(
     packs: tuple[Pack, ...],
     state_names: tuple[str, ...],
     number_names: tuple[str, ...],
+    maximize: bool = False,
     **flags: bool,
 ) -> list[Tensor]:
     """From (gradients, parameters, each name's state, counts, numbers) to the variables' values.
@@ -45,11 +49,27 @@ def update_group(
         dtype = state_dtype(params[k][0])
         own = {name: _for_pack(x, pack, np.finfo(dtype).dtype) for name, x in values.items()}
         kept = {name: column[k] for name, column in state.items()}
-        param = rule.update(_joined(params[k], dtype), _joined(grads[k], dtype), kept, **own)
+        param, grad = _joined(params[k], dtype), _joined(grads[k], dtype)
+        update = rule.update if param.spec.kind != COMPLEX else partial(_in_parts, rule.update)
+        param = update(param, -grad if maximize else grad, kept, **own)
         updated += _parted(param, params[k])
         for name, column in state.items():
             column[k] = ASSIGN(kept[name], spec=column[k].spec)
     return [*updated, *itertools.chain(*state.values()), counts]
+
+
+def _in_parts(
+    update: Any, param: Tensor, grad: Tensor, state: dict[str, Tensor], **values: Any
+) -> Tensor:
+    """A complex number is updated as two real ones, as in PyTorch."""
+    pairs = {name: _as_pair(x) for name, x in state.items()}
+    param = update(_as_pair(param), _as_pair(grad), pairs, **values)
+    state.update({name: x[0] + 1j * x[1] for name, x in pairs.items()})
+    return param[0] + 1j * param[1]
+
+
+def _as_pair(x: Tensor) -> Tensor:
+    return stack([real(x), imag(x)])
 
 
 def _for_pack(value: Any, pack: Pack, dtype: Any) -> Any:
