@@ -102,6 +102,24 @@ def _uploaded(system: Any, partial: str, target: str) -> Iterator[str]:
             raise
 
 
+def remove_tree(system: Any, path: str) -> tuple[int, int]:
+    """Delete a file or folder, following no link. Returns how many files and folders are left."""
+    files = folders = 0
+    is_folder = False
+    try:
+        info = system.info(path)
+        if is_folder := info["type"] == "directory" and not info.get("islink"):
+            for child in system.ls(path, detail=False):
+                left = remove_tree(system, child)
+                files, folders = files + left[0], folders + left[1]
+        (system.rmdir if is_folder else system.rm_file)(path)
+    except FileNotFoundError:
+        pass
+    except OSError:
+        return files + (not is_folder), folders + is_folder
+    return files, folders
+
+
 def _flush_to_disk(path: str) -> None:
     descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
     try:

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from unified.core import dtypes
 from unified.core.context import PYTHON_EFFECT
-from unified.core.convert import TensorLike, as_tensor, to_device_memory
+from unified.core.convert import TensorLike, aligned_empty, as_tensor, to_device_memory
 from unified.core.errors import ArgumentError
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
@@ -31,7 +31,6 @@ VERSION = 1
 
 _OURS = "unified"  # the metadata entry that holds the version and the checksums
 _MAX_HEADER_BYTES = 100_000_000  # the limit of the format
-_ALIGNMENT = 64  # XLA uses aligned host memory in place
 _THREADS = min(4, os.cpu_count() or 1)
 _DTYPES = {
     "BOOL": dtypes.bool_,
@@ -147,13 +146,21 @@ class TensorFile:
 
     def read(self, names: Iterable[str], verified: bool = False) -> dict[str, Tensor]:
         """These tensors. Their checksums are tested, unless `verify` has done that."""
-        arrays = {name: _aligned_empty(self.specs[name]) for name in names}
+        arrays = {name: aligned_empty(self.specs[name]) for name in names}
         self._scan(arrays, lambda name: _bytes_of(arrays[name]), check=not verified)
         return {name: Tensor(self.specs[name], to_device_memory(x)) for name, x in arrays.items()}
 
     def verify(self, names: Iterable[str]) -> None:
         """Test the checksums, holding only a block at a time."""
         self._scan(filter(self._checksums.__contains__, names), lambda name: None, check=True)
+
+    def same(self, first: str, second: str) -> bool:
+        """Whether two tensors have the same bits."""
+        if self._checksums:
+            marks = {(self.specs[name], self._checksums[name]) for name in (first, second)}
+            return len(marks) == 1
+        x, y = (np.asarray(x.buffer) for x in self.read((first, second)).values())
+        return x.dtype == y.dtype and np.array_equal(_bytes_of(x), _bytes_of(y))
 
     def _scan(self, names: Iterable[str], memory_for: Callable[[str], Any], check: bool) -> None:
         def is_whole(name: str) -> bool:
@@ -166,7 +173,7 @@ class TensorFile:
                 if self._read_into(block, start + offset) != block.size:
                     return False
                 if expected is not None:
-                    checksum = zlib.crc32(block, checksum)
+                    checksum = zlib.crc32(block.data, checksum)
             return expected in (None, checksum)
 
         if damaged := [name for name, whole in _in_threads(is_whole, names).items() if not whole]:
@@ -181,14 +188,11 @@ class TensorFile:
 def _in_threads(function: Callable[[str], Any], names: Iterable[str]) -> dict[str, Any]:
     """Reads and checksums release the GIL."""
     names = list(names)
+    if len(names) < 2:
+        return {name: function(name) for name in names}
     with ThreadPoolExecutor(_THREADS) as pool:
         return dict(zip(names, pool.map(function, names), strict=True))
 
 
 def _bytes_of(array: NDArray[Any]) -> Any:
     return array.reshape(-1).view(np.uint8)
-
-
-def _aligned_empty(spec: TensorSpec) -> NDArray[Any]:
-    memory = np.empty(spec.nbytes + _ALIGNMENT, np.uint8)
-    return np.ndarray(spec.shape, spec.dtype, memory, -memory.ctypes.data % _ALIGNMENT)
