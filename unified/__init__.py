@@ -134,7 +134,7 @@ from unified.ops.logic import (
     not_equal,
     signbit,
 )
-from unified.ops.matrices import diag, identity, meshgrid, tril, triu
+from unified.ops.matrices import identity, meshgrid, tril, triu
 from unified.ops.reductions import all, any, argmax, argmin, max, mean, min, prod, sum
 from unified.ops.sets import (
     argwhere,
@@ -324,7 +324,6 @@ __all__ = [
     "define_op",
     "deg2rad",
     "degrees",
-    "diag",
     "diff",
     "divide",
     "dynamic_slice",

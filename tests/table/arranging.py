@@ -2,7 +2,6 @@ from tests.table.row import real
 from tests.table.shape import shared
 
 ROWS = [
-    shared("diag", lambda xp, x: (xp.diag(x, 1), xp.diag(x, -3), xp.diag(x[0], -1)), real(2, 3)),
     shared("meshgrid", lambda xp, x, y: xp.meshgrid(x, y, x[:1]), real(2), real(3)),
     shared("broadcast_arrays", lambda xp, *xs: xp.broadcast_arrays(*xs), real(2, 1), real()),
     shared(

@@ -24,8 +24,31 @@ def _subtract(x: Any, y: Any) -> Any:
 
 
 def _floor_divide(x: Any, y: Any) -> Any:
-    quotient = x // y
-    return quotient if KINDS[x.dtype] == FLOAT else jnp.where(y == 0, 0, quotient)  # as in NumPy
+    if KINDS[x.dtype] != FLOAT:
+        return jnp.where(y == 0, 0, x // y)  # as in NumPy
+    return jnp.where((x == 0) | jnp.isinf(x) | jnp.isinf(y), x / y, x // y)
+
+
+def _remainder(x: Any, y: Any) -> Any:
+    rest = x % y
+    return jnp.where(rest == 0, jnp.copysign(rest, y), rest) if KINDS[x.dtype] == FLOAT else rest
+
+
+def _power(x: Any, y: Any) -> Any:
+    if KINDS[x.dtype] != INTEGER:
+        return jnp.power(x, y)
+
+    # By squaring, since JAX reads only six bits of an integer exponent.
+    def step(bit: Any, state: tuple[Any, Any]) -> tuple[Any, Any]:
+        result, base = state
+        return jnp.where((y >> bit.astype(y.dtype)) & 1 == 1, result * base, result), base * base
+
+    result, _ = jax.lax.fori_loop(0, 8 * x.dtype.itemsize, step, (jnp.ones_like(x * y), x))
+    return jnp.where((y < 0) & (jnp.abs(x) != 1), 0, result)  # cut towards 0, as in PyTorch
+
+
+def _sign(x: Any) -> Any:
+    return jnp.where(x == 0, 0, jnp.sign(x)) if KINDS[x.dtype] == COMPLEX else jnp.sign(x)
 
 
 def _integer_pow(x: Any, *, exponent: int) -> Any:
@@ -39,18 +62,18 @@ subtract = binary("subtract", _subtract, "x - y.")
 multiply = binary("multiply", jnp.multiply, "x * y.")
 divide = binary("divide", jnp.divide, "x / y, in floating point.", floating=True)
 floor_divide = binary("floor_divide", _floor_divide, "x // y; 0 for integers over 0.", REAL)
-remainder = binary("remainder", jnp.remainder, "x % y, with the sign of y.", REAL)
+remainder = binary("remainder", _remainder, "x % y, with the sign of y.", REAL)
 maximum = binary("maximum", jnp.maximum, "The larger of x and y; NaN if either is.", REAL)
 minimum = binary("minimum", jnp.minimum, "The smaller of x and y; NaN if either is.", REAL)
 logaddexp = binary("logaddexp", jnp.logaddexp, "log(exp(x) + exp(y)).", REAL, floating=True)
 copysign = binary("copysign", jnp.copysign, "abs(x) with the sign of y.", REAL, floating=True)
 nextafter = binary("nextafter", jnp.nextafter, "The float after x towards y.", REAL, floating=True)
-_pow = binary("pow", jnp.power, "x ** y.")
+_pow = binary("pow", _power, "x ** y.")
 
 negative = unary("negative", jnp.negative, "-x.", NUMERIC)
 positive = unary("positive", jnp.positive, "+x: a new tensor with the same value.", NUMERIC)
 abs = unary("abs", jnp.abs, "The absolute value; real for complex input.")
-sign = unary("sign", jnp.sign, "x / abs(x), and 0 at 0.", NUMERIC)
+sign = unary("sign", _sign, "x / abs(x), and 0 at 0.", NUMERIC)
 floor = unary("floor", jnp.floor, "The largest integer not above x.", REAL)
 ceil = unary("ceil", jnp.ceil, "The smallest integer not below x.", REAL)
 trunc = unary("trunc", jnp.trunc, "The nearest integer towards 0.", REAL)

@@ -1,4 +1,4 @@
-"""Triangles, diagonals and grids."""
+"""Triangles, the identity, and grids."""
 
 import operator
 from typing import Any
@@ -7,7 +7,6 @@ from unified.core.convert import TensorLike, as_tensor
 from unified.core.errors import ArgumentError, ShapeError
 from unified.core.sizes import with_size
 from unified.core.tensor import Tensor
-from unified.ops.arranging import pad
 from unified.ops.creation import arange, eye
 from unified.ops.logic import where
 from unified.ops.shape import broadcast_arrays, ravel, reshape
@@ -30,19 +29,6 @@ def tril(x: TensorLike, /, k: int = 0) -> Tensor:
 def triu(x: TensorLike, /, k: int = 0) -> Tensor:
     """Each matrix with zeros below its `k`-th diagonal."""
     return _triangle(as_tensor(x), operator.index(k), lower=False)
-
-
-def diag(x: TensorLike, /, k: int = 0) -> Tensor:
-    """A matrix's `k`-th diagonal; or the matrix that has this vector there, and zeros elsewhere."""
-    x, k = as_tensor(x), operator.index(k)
-    if x.ndim not in (1, 2):
-        raise ShapeError(f"diag takes a vector or a matrix, not shape {x.shape}")
-    above, below = max(k, 0), max(-k, 0)
-    if x.ndim == 1:
-        square = where(eye(len(x), dtype=bool), x, False)
-        return pad(square, ((below, above), (above, below)))
-    corner = x[below:, above:]
-    return ravel(corner)[:: corner.shape[1] + 1][: min(corner.shape)]
 
 
 def identity(n: int, dtype: Any = None) -> Tensor:
