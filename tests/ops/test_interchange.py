@@ -1,6 +1,7 @@
 """Other libraries' arrays coming in, and tensors going out."""
 
 import collections
+import operator
 
 import einops.array_api
 import jax.numpy as jnp
@@ -136,16 +137,17 @@ def test_numpy_never_cuts_a_gradient_silently(call, advice):
 
 
 def test_einops_with_gradients(run):
-    def model(api, x):
-        patches = api.rearrange(x, "b (h p) c -> b h (p c)", p=2)
-        pooled = api.repeat(api.reduce(patches, "b h d -> b d", "max"), "b d -> b k d", k=2)
-        packed, shapes = api.pack([pooled, patches], "b *")
-        first, second = api.unpack(packed**2, shapes, "b *")
-        return api.reduce(first * second, "b h d -> ", "mean")
+    def model(x, rearrange, reduce, repeat, pack, unpack):
+        patches = rearrange(x, "b (h p) c -> b h (p c)", p=2)
+        pooled = repeat(reduce(patches, "b h d -> b d", "max"), "b d -> b k d", k=2)
+        packed, shapes = pack([pooled, patches], "b *")
+        first, second = unpack(packed**2, shapes, "b *")
+        return reduce(first * second, "b h d -> ", "mean")
 
     array = np.random.default_rng(0).normal(size=(2, 4, 3))
     reference = torch.tensor(array, requires_grad=True)
-    expected = model(einops, reference)
+    names = operator.attrgetter("rearrange", "reduce", "repeat", "pack", "unpack")
+    expected, ours = model(reference, *names(einops)), names(einops.array_api)
     expected.backward()
-    actual = run(gr.value_and_grad(lambda x: model(einops.array_api, x)), un.asarray(array))
+    actual = run(gr.value_and_grad(lambda x: model(x, *ours)), un.asarray(array))
     assert_close(actual, (expected.detach(), reference.grad))

@@ -91,3 +91,9 @@ def test_half_precision_accumulates_in_single():
     ones = un.ones(4096, un.bfloat16)
     assert [float(total) for total in (ones.sum(), ones.cumsum()[-1])] == [4096, 4096]
     assert float(un.std(un.asarray([-1000, 1000], un.float16))) == 1000
+
+
+@pytest.mark.parametrize("divisor", [np.float64(49), np.float32(41), np.float32(1e38)])
+def test_division_by_a_scalar_is_correctly_rounded(divisor, run):
+    x = divisor * np.linspace(1, 3, 41, dtype=divisor.dtype)
+    assert run(un.divide, un.asarray(x), un.asarray(divisor)).tolist() == (x / divisor).tolist()

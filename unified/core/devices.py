@@ -8,7 +8,7 @@ from unified.core.errors import ArgumentError
 
 
 def default_device() -> Any:
-    chosen = jax.config.jax_default_device  # a device, a platform's name, or None
+    chosen = jax.default_device.value  # a device, a platform's name, or None
     return chosen if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)[0]
 
 

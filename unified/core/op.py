@@ -84,6 +84,7 @@ class Op:
         """The outputs as JAX arrays."""
         result = self.kernel(*arrays, **self.named(attrs))
         results = result if isinstance(result, tuple | list) else (result,)
+        results = [jax.numpy.asarray(x) for x in results]
         # A weakly typed array would promote differently from the tensor that it stands for.
         return [jax.lax.convert_element_type(x, x.dtype) if x.weak_type else x for x in results]
 

@@ -5,7 +5,6 @@ import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 
 from unified.core.convert import TensorLike, as_tensor
@@ -83,14 +82,13 @@ class CustomOp(Op):
         return dict(zip(self.attributes, attrs, strict=False))
 
     def lower(self, arrays: Sequence[Any], attrs: Attrs) -> Sequence[Any]:
-        result = self.kernel(*arrays, **self.named(attrs))
-        results = result if isinstance(result, tuple | list) else (result,)
+        results = super().lower(arrays, attrs)
         if len(results) != len(self.outputs):
             raise ArgumentError(
                 f"its kernel returns {len(results)} arrays, and it is defined with "
                 f"{len(self.outputs)}; pass outputs={len(results)} to define_op"
             )
-        return [jnp.asarray(x, x.dtype) for x in map(jnp.asarray, results)]  # none weakly typed
+        return results
 
 
 def define_op(

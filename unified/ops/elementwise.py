@@ -1,5 +1,6 @@
 """Arithmetic and the elementary functions."""
 
+import math
 from typing import Any
 
 import jax
@@ -21,6 +22,13 @@ def _subtract(x: Any, y: Any) -> Any:
     if KINDS[x.dtype] == BOOL:
         raise DTypeError("bools have no difference; use ^")
     return x - y
+
+
+def _divide(x: Any, y: Any) -> Any:
+    """XLA multiplies by the reciprocal of a broadcast `y`, so 49 / 49 would fall short of 1."""
+    if y.size < math.prod(jnp.broadcast_shapes(x.shape, y.shape)):
+        y = jnp.where(jnp.isnan(x), x, y)  # the same quotient, but no longer a broadcast
+    return x / y
 
 
 def _floor_divide(x: Any, y: Any) -> Any:
@@ -60,7 +68,7 @@ def _integer_pow(x: Any, *, exponent: int) -> Any:
 add = binary("add", jnp.add, "x + y.")
 subtract = binary("subtract", _subtract, "x - y.")
 multiply = binary("multiply", jnp.multiply, "x * y.")
-divide = binary("divide", jnp.divide, "x / y, in floating point.", floating=True)
+divide = binary("divide", _divide, "x / y, in floating point.", floating=True)
 floor_divide = binary("floor_divide", _floor_divide, "x // y; 0 for integers over 0.", REAL)
 remainder = binary("remainder", _remainder, "x % y, with the sign of y.", REAL)
 maximum = binary("maximum", jnp.maximum, "The larger of x and y; NaN if either is.", REAL)

@@ -83,13 +83,14 @@ def to_dlpack(
         )
     current.context.observe(x)
     with jax.enable_x64(True):
-        array = jax.numpy.array(x.computed(), x.dtype, copy=copy is not False)
+        array: Any = jax.numpy.array(x.computed(), x.dtype, copy=copy is not False)
         # The unversioned capsule, which every consumer takes whatever its `max_version`.
         return array.__dlpack__(stream=stream, dl_device=dl_device)
 
 
 def dlpack_device(self: Tensor, /) -> tuple[int, int]:
-    return jax.numpy.zeros((), device=self.device).__dlpack_device__()
+    neighbour: Any = jax.device_put(np.False_, self.device)  # the tensor may have no value yet
+    return neighbour.__dlpack_device__()
 
 
 def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Tensor:
