@@ -97,6 +97,12 @@ def test_host_data_is_copied_when_it_is_handed_over(size):
     assert float(y.sum()) == float(x.sum()) == size
 
 
+def test_host_data_that_is_used_again_and_again_moves_to_the_device():
+    x = un.asarray(np.arange(3.0))
+    assert [float(x.sum()) for _ in range(10)] == [3] * 10
+    assert isinstance(x.buffer, jax.Array)
+
+
 def test_old_values_survive_updates_in_place():
     w = un.Variable(np.ones(1000, np.float32))
     kept = []

@@ -7,9 +7,10 @@ from typing import Any, Self
 from weakref import ref
 
 import jax
+from numpy import ndarray
 
 from unified.core.context import AbstractContext, RootContext
-from unified.core.convert import number
+from unified.core.convert import number, to_device_memory
 from unified.core.dtypes import int64
 from unified.core.errors import ArgumentError
 from unified.core.op import Attrs, Op
@@ -50,6 +51,7 @@ class EagerContext(RootContext):
         self._lock = threading.RLock()  # another thread may need one of our tensors
         self._queue = Queue(self._stretches.root)
         self._cut = False
+        self._host_uses: dict[int, int] = {}  # by serial number
         self._last_results: list[ref[Tensor]] = []
 
     def execute(self, op: Op | Program, inputs: Sequence[Tensor], attrs: Attrs) -> Sequence[Tensor]:
@@ -67,7 +69,9 @@ class EagerContext(RootContext):
                     elif x.buffer is not None:
                         key.append(x.spec)
                         slots[x.serial] = ~len(queue.buffers)
-                        queue.buffers.append(x.buffer)
+                        queue.buffers.append(
+                            self._handed(x) if type(x.buffer) is ndarray else x.buffer
+                        )
                     else:
                         key.append(None)  # not computed, and not ours to compute
                 step = queue.stretch.next.get(tuple(key)) or self._extend(key, inputs)
@@ -92,6 +96,15 @@ class EagerContext(RootContext):
         if len(program.nodes) > self.max_pending:
             return super().call(program, inputs)
         return self.execute(program, inputs, ())
+
+    def _handed(self, x: Tensor) -> Any:
+        """Each launch takes host data in anew, so what keeps coming moves to the device."""
+        if len(self._host_uses) > 1000:
+            self._host_uses.clear()
+        uses = self._host_uses[x.serial] = self._host_uses.get(x.serial, 0) + 1
+        if uses == 8:
+            x.buffer = to_device_memory(x.buffer)
+        return x.buffer
 
     def _extend(self, key: list[Any], inputs: Sequence[Tensor]) -> Stretch | None:
         """Add a step to the trie; None if this op cannot join the stretch as it stands."""
