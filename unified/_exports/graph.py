@@ -1,3 +1,6 @@
 """Names for `un`."""
 
-__all__: list[str] = []
+from unified.core.errors import MismatchError
+from unified.tracing.naming import name
+
+__all__ = ["MismatchError", "name"]

@@ -58,3 +58,7 @@ class TraceError(Error, RuntimeError):
 
 class GradientError(Error, RuntimeError):
     """A gradient cannot be computed, or would be silently cut."""
+
+
+class MismatchError(TraceError, AssertionError):
+    """`un.verify` found a traced function to differ from the same code run op by op."""

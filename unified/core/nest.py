@@ -21,6 +21,8 @@ Structure: TypeAlias = (
     tuple[Any, Hashable, tuple[Any, ...]] | None
 )  # kind, keys, children; or a leaf
 
+Nest: TypeAlias = Any
+
 MAX_DEPTH = 200
 _TENSORS = {Tensor, Variable}
 _LEAVES = _TENSORS | {type(None), bool, int, float, str, np.ndarray}
@@ -96,3 +98,28 @@ def kinds(structure: Structure) -> Iterator[Any]:
         yield keys.node_data() if isinstance(keys, jax.tree_util.PyTreeDef) else kind
         for child in children:
             yield from kinds(child)
+
+
+def paths(structure: Structure) -> list[str]:
+    """Where each leaf is, as in "[loss][0]"."""
+    if structure is None:
+        return [""]
+    kind, _, children = structure
+    keys: Any = structure[1]
+    if kind is defaultdict:
+        return paths(children[0])
+    if kind is dict:
+        keys = [key for key, _ in keys]
+    elif type(keys) is not tuple:
+        keys = getattr(kind, "_fields", range(len(children)))
+    pairs = zip(keys, children, strict=True)
+    return [f"[{key}]{path}" for key, child in pairs for path in paths(child)]
+
+
+def leaves_like(structure: Structure, nest: Any) -> list[Any] | None:
+    """What `nest` has where `structure` has leaves, whatever the order of its keys, and whether
+    it has lists or tuples. None if it is nested otherwise.
+    """
+    leaves, own = flatten(nest)
+    found, wanted = dict(zip(paths(own), leaves, strict=True)), paths(structure)
+    return [found[path] for path in wanted] if found.keys() == set(wanted) else None

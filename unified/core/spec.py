@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import keyword
 import math
 import operator
 import threading
@@ -10,27 +11,43 @@ import weakref
 from collections.abc import Iterable
 from typing import Any, SupportsIndex, TypeAlias
 
+from unified.core import formulas
 from unified.core.dtypes import KINDS, DType, as_dtype, float32
 from unified.core.errors import AxisError, DTypeError, ShapeError
+from unified.core.symbolic import as_integer
 
 Shape: TypeAlias = tuple[int, ...]
 ShapeLike: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
 Axes: TypeAlias = int | Iterable[int] | None
 
+_RESERVED = {"_", *keyword.kwlist, *formulas.FUNCTIONS}
+
 
 class TensorSpec:
-    """A shape and a dtype. Equal specs are one object, so they hash and compare by identity."""
+    """A shape and a dtype. Equal specs are one object, so they hash and compare by identity.
+
+    In a signature, a size may be None or a name, for an unknown one, and the shape may be None.
+    """
 
     __slots__ = ("__weakref__", "dtype", "kind", "shape")
     shape: Shape
     dtype: DType
     kind: int
 
-    def __new__(cls, shape: ShapeLike, dtype: Any = float32) -> TensorSpec:
-        sizes = as_shape(shape)
-        if any(size < 0 for size in sizes):
-            raise ShapeError(f"shape {sizes} has a negative size")
+    def __new__(cls, shape: ShapeLike | Iterable[Any] | None, dtype: Any = float32) -> TensorSpec:
+        sizes: Any = None
+        if isinstance(shape, tuple | list):
+            sizes = tuple(
+                [_as_name(n) if n is None or type(n) is str else _as_size(n, shape) for n in shape]
+            )
+        elif shape is not None:
+            sizes = tuple([_as_size(n, shape) for n in as_shape(shape)])
         return spec_of(sizes, as_dtype(dtype))
+
+    @property
+    def is_known(self) -> bool:
+        """Whether it has neither an unknown rank, nor None or a name for a size."""
+        return self.shape is not None and all(isinstance(size, int) for size in self.shape)
 
     @property
     def size(self) -> int:
@@ -44,7 +61,23 @@ class TensorSpec:
         return spec_of, (self.shape, self.dtype)
 
     def __repr__(self) -> str:
-        return f"{self.dtype}{self.shape}"
+        return f"{self.dtype}{'(...)' if self.shape is None else self.shape}"
+
+
+def _as_name(name: str | None) -> str | None:
+    if name is None or (name.isascii() and name.isidentifier() and name not in _RESERVED):
+        return name
+    raise ShapeError(f"{name!r} cannot name a size; use a word such as 'batch'")
+
+
+def _as_size(size: Any, shape: Any) -> int:
+    try:
+        size = as_integer(size)
+    except TypeError:
+        raise DTypeError(f"a shape is an integer or a tuple of integers, not {shape!r}") from None
+    if size < 0:
+        raise ShapeError(f"shape {shape} has a negative size")
+    return size
 
 
 _specs: weakref.WeakValueDictionary[tuple[Shape, DType], TensorSpec] = weakref.WeakValueDictionary()
@@ -63,8 +96,8 @@ def spec_of(shape: Shape, dtype: DType) -> TensorSpec:
 def as_shape(shape: Any) -> Shape:
     try:
         if isinstance(shape, tuple | list) or getattr(shape, "shape", None):
-            return tuple(map(operator.index, shape))
-        return (operator.index(shape),)
+            return tuple([n if type(n) is int else as_integer(n) for n in shape])
+        return (as_integer(shape),)
     except TypeError:
         raise DTypeError(f"a shape is an integer or a tuple of integers, not {shape!r}") from None
 

@@ -1,19 +1,25 @@
 """A program, tied to the variables and tensors that it was traced with."""
 
+import copy
 import dataclasses
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from unified.core import nest
-from unified.core.convert import TensorLike, as_tensor, from_host
-from unified.core.dtypes import NUMBER_KINDS
-from unified.core.errors import ArgumentError, DTypeError, ShapeError
+from unified.core.convert import TensorLike
+from unified.core.errors import ArgumentError
 from unified.core.program import Program
 from unified.core.spec import TensorSpec
+from unified.core.symbolic import Scope
 from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.core.variable import Variable
+from unified.graph import drawing, extraction, interchange, sizing, text
 from unified.graph.stages import run_in_stages
+
+_MAX_DERIVED = 128
 
 
 class HostCall(NamedTuple):
@@ -46,20 +52,101 @@ class Graph:
     results: tuple[int | None, ...]  # None where the result is no tensor, but one of `constants`
     constants: tuple[Any, ...]
     structure: nest.Structure
+    names: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    scope: Scope | None = None  # of the unknown sizes, if the arguments are to give any
+    _cache: dict[Hashable, "Graph"] = dataclasses.field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "names", MappingProxyType(dict(self.names)))
 
     def __call__(self, *arguments: TensorLike) -> Any:
+        self.check_count(arguments)
+        tensors = list(map(sizing.as_argument, arguments, self.parameters, self.parameter_names))
+        return self.specialized(tuple([x.spec for x in tensors])).replay(tensors)
+
+    def check_count(self, arguments: Sequence[Any]) -> None:
         if len(arguments) != len(self.parameters):
             raise ArgumentError(
-                f"the graph takes {len(self.parameters)} tensors, and got {len(arguments)}"
+                f"the graph takes {len(self.parameters)} tensors "
+                f"({', '.join(self.parameter_names)}), and got {len(arguments)}"
             )
-        tensors = []
-        for position, (x, spec) in enumerate(zip(arguments, self.parameters, strict=True)):
-            fits = NUMBER_KINDS.get(type(x), spec.kind + 1) <= spec.kind
-            tensors.append(from_host(x, spec.dtype) if fits else as_tensor(x))
-            if tensors[-1].spec is not spec:
-                kind = DTypeError if tensors[-1].shape == spec.shape else ShapeError
-                raise kind(f"parameter {position} of the graph is {spec}, got {tensors[-1].spec}")
-        return self.replay(tensors)
+
+    def specialized(self, specs: tuple[TensorSpec, ...]) -> "Graph":
+        """The graph for arguments of these specs. It raises if they do not fit."""
+        return self._derived(specs, sizing.specialize, specs) if specs != self.parameters else self
+
+    def run(self, fetches: Any, feeds: Mapping[str, TensorLike] | None = None) -> Any:
+        """The values with these names: one, or a nest of them. Only what they need runs.
+
+        `feeds` gives parameters, or replaces any other named value.
+        """
+        feeds = feeds or {}
+        return self.extract(list(feeds), fetches)(*feeds.values())
+
+    def extract(self, inputs: str | Sequence[str], outputs: Any) -> "Graph":
+        """The part from the values named `inputs` to those named `outputs`. It shares variables.
+
+        Of the writes and effects, it keeps only those whose op it needs, such as a random draw's.
+        """
+        inputs = (inputs,) if isinstance(inputs, str) else tuple(inputs)
+        names, structure = nest.flatten(outputs)
+        key = (repr(inputs), repr(names), structure)
+        return self._derived(key, extraction.extract, inputs, outputs)
+
+    def _derived(self, key: Hashable, make: Callable[..., "Graph"], *arguments: Any) -> "Graph":
+        graph = self._cache.get(key)
+        if graph is None:
+            if len(self._cache) >= _MAX_DERIVED:
+                self._cache.clear()
+            graph = make(self, *arguments)
+            if graph is not self:
+                self._cache[key] = graph
+        return graph
+
+    def to_jax(self, with_state: bool = False) -> Callable[..., Any]:
+        """A pure function of JAX arrays, with the variables' values as they are now.
+
+        `with_state` gives `f(state, *arguments) -> (result, state)` instead, where the state is a
+        list with an array for each of `variables`. Range checks are left out.
+        """
+        return interchange.to_jax(self, with_state)
+
+    def to_dot(self) -> str:
+        """The source of a drawing, for Graphviz."""
+        return drawing.to_dot(text.to_boxes(self))
+
+    def _repr_svg_(self) -> str | None:
+        boxes = text.to_boxes(self)
+        return drawing.to_svg(boxes) if len(boxes) <= drawing.MAX_DRAWN else None
+
+    @property
+    def variables(self) -> list[Variable]:
+        """Those that it reads or writes."""
+        written = [variable for writes in self.writes for variable in writes.variables]
+        return list(dict.fromkeys([*self.reads, *written]))
+
+    @functools.cached_property
+    def parameter_names(self) -> tuple[str, ...]:
+        first = {position: name for name, position in reversed(list(self.names.items()))}
+        return tuple(first.get(i, f"arg{i}") for i in range(len(self.parameters)))
+
+    @functools.cached_property
+    def flat(self) -> Program:
+        """The program, with all that is lined up before its outputs as its inputs."""
+        program = self.program
+        sources = (*self.reads, *self.captures, *self.host_calls)
+        specs = dict(enumerate(program.specs))
+        used = {position: value for value, position in enumerate(self.program_inputs)}
+        inputs = []
+        for position, spec in enumerate([*self.parameters, *(x.spec for x in sources)]):
+            inputs.append(used.get(position, ~position))
+            specs[inputs[-1]] = spec
+        return Program(specs, inputs, program.nodes, program.outputs)
+
+    def value_at(self, position: int) -> int:
+        """The number in `flat` of the value at this position of the line."""
+        flat = self.flat
+        return position if position < flat.arity else flat.outputs[position - flat.arity]
 
     def replay(self, arguments: Sequence[Tensor]) -> Any:
         """Run in the current context, on arguments that are known to fit."""
@@ -89,8 +176,8 @@ class Graph:
                 context.write(variables, [line[i] for i in values], later_checks - to_come)
 
     def __repr__(self) -> str:
-        written = sum(len(writes.variables) for writes in self.writes)
-        return (
-            f"Graph of {len(self.parameters)} parameters; reads {len(self.reads)} variables, "
-            f"writes {written}, captures {len(self.captures)} tensors\n{self.program}"
-        )
+        return text.to_text(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Graph":
+        reads, writes = copy.deepcopy((self.reads, self.writes), memo)
+        return dataclasses.replace(self, reads=reads, writes=writes)

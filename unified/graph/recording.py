@@ -1,7 +1,8 @@
 """Builds a graph from the ops, reads and writes that a context sees."""
 
+import collections
 import itertools
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any
 
 from unified.core import nest
@@ -72,15 +73,22 @@ class Recording:
         values = program.interpret(self._add_node, list(map(self._value_of, inputs)))
         self.values.update(zip([x.serial for x in outputs], values, strict=True))
 
-    def finish(self, results: Any, existing: Container[int] = ()) -> Graph:
+    def finish(
+        self,
+        results: Any,
+        existing: Container[int] = (),
+        named: Iterable[tuple[str, Tensor]] = (),
+    ) -> Graph:
         """The graph that returns `results`, a nest in which anything but a tensor is a constant.
 
         So is a container whose id is in `existing`: it is returned itself, and not rebuilt.
+        The values in `named` stay, needed or not. A name that is taken gets a number: "layer:1".
         """
         leaves, structure = nest.flatten(results, existing)
         returned = [self._value_of(x) if type(x) is Tensor else None for x in leaves]
         inputs = [*self._parameters, *self.reads.values(), *self._captures, *self._host_calls]
-        wanted = {*returned, *(value for _, _, value in self._writes)}
+        names = self._names(named)
+        wanted = {*returned, *names.values(), *(value for _, _, value in self._writes)}
         outputs = [value for node in self._nodes for value in node.outputs if value in wanted]
         program, used = Program(self._specs, inputs, self._nodes, outputs).pruned()
         position = {value: i for i, value in enumerate(inputs + outputs)}
@@ -104,4 +112,16 @@ class Recording:
             results=tuple(None if value is None else position[value] for value in returned),
             constants=tuple(x for x in leaves if type(x) is not Tensor),
             structure=structure,
+            names={name: position[value] for name, value in names.items()},
         )
+
+    def _names(self, named: Iterable[tuple[str, Tensor]]) -> dict[str, int]:
+        names: dict[str, int] = {}
+        repeats: collections.Counter[str] = collections.Counter()
+        for name, x in named:
+            value = self.reads.get(x) if isinstance(x, Variable) else self.values.get(x.serial)
+            unique = name
+            while value is not None and names.setdefault(unique, value) != value:
+                repeats[name] += 1
+                unique = f"{name}:{repeats[name]}"
+        return names

@@ -2,7 +2,7 @@
 
 import operator
 import reprlib
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from types import MethodType
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from unified.core import nest
 from unified.core.convert import from_host
+from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.tracing.probes import value_key
@@ -28,12 +29,16 @@ class Arguments:
         "_passed",
         "key",
         "objects",
+        "partial",
         "structure",
         "tensors",
     )
 
-    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self._args, self._kwargs = args, kwargs
+    def __init__(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], partial: Mapping[int, TensorSpec] = {}
+    ) -> None:
+        """`partial` has specs with unknown sizes, by serial number, to key some tensors on."""
+        self._args, self._kwargs, self.partial = args, kwargs, partial
         self.tensors: list[Tensor] = []
         self.objects: list[Any] = []
         self._leaves: Sequence[Any]
@@ -48,11 +53,11 @@ class Arguments:
             if id(leaf) in positions:
                 key.append(positions[id(leaf)])
                 leaf = self.tensors[positions[id(leaf)]]
-            elif type(leaf) is Tensor or _is_numeric_array(leaf):
+            elif type(leaf) is Tensor or is_array(leaf):
                 positions[id(leaf)] = len(self.tensors)
                 leaf = leaf if type(leaf) is Tensor else from_host(leaf)
                 self.tensors.append(leaf)
-                key.append(leaf.spec)
+                key.append(partial.get(leaf.serial, leaf.spec))
             elif (by_value := value_key(leaf)) is not None:
                 key.append(by_value)
             else:
@@ -99,7 +104,7 @@ class Arguments:
 _ARRAYS = {Tensor, np.ndarray}
 
 
-def _is_numeric_array(x: Any) -> bool:
+def is_array(x: Any) -> bool:
     return (type(x) in (np.ndarray, np.memmap) and x.dtype.kind not in "OSUTmM") or isinstance(
         x, jax.Array
     )

@@ -42,7 +42,6 @@ class FrameLog:
     def __init__(self) -> None:
         self.codes: Codes = {}
         self.obstacle: Obstacle | None = None
-        self.imported = False
         self._skipped = {id(getattr(callback, "__code__", None)) for callback in gc.callbacks}
         self._skipped |= {id(Op.infer.__code__), id(Op.lower.__code__)}
         self._skipping: FrameType | None = None
@@ -64,12 +63,13 @@ class FrameLog:
             self._skipping = frame
         elif origin(module) is Origin.USER:
             self.codes[code, id(frame.f_globals)] = code, frame.f_globals
+        elif code.co_name == "_find_and_load":  # what an import runs, it runs once
+            self._skipping = frame
         elif origin(module) is Origin.IMPURE and module not in _ANYWHERE:
             caller = frame.f_back
             while caller and _origin(caller) is Origin.PURE:
                 caller = caller.f_back
             if caller and code.co_name not in ("_handle_fromlist", "parent"):  # of a loaded module
-                self.imported |= str(module).startswith("importlib")
                 self._note(f"calls {module}.{code.co_name}", caller)
 
     def _note(self, what: str, frame: FrameType) -> None:

@@ -9,41 +9,56 @@ from typing import Any, overload
 
 from unified.core.context import AbstractContext, RootContext
 from unified.core.errors import ArgumentError, DTypeError
+from unified.core.spec import TensorSpec
 from unified.core.thread import current
 from unified.graph.graph import Graph
 from unified.tracing.arguments import Arguments
-from unified.tracing.context import TracingContext, trace
+from unified.tracing.building import build_graph
+from unified.tracing.context import TracingContext
 from unified.tracing.history import History
 from unified.tracing.objects import Unguarded
+from unified.tracing.signature import Signature
 from unified.tracing.watcher import Watcher
+
+_KNOWN: dict[int, TensorSpec] = {}  # no tensor has a spec with unknown sizes
 
 
 class Function:
     """A function whose calls are replayed from a graph whenever that gives the same result."""
 
-    def __init__(self, fn: Callable[..., Any], strict: bool = False, max_traces: int = 32) -> None:
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        signature: Any = None,
+        strict: bool = False,
+        max_traces: int = 32,
+    ) -> None:
         if not callable(fn):
             raise DTypeError(f"un.function takes a function, method or module, not {fn!r}")
         if not isinstance(max_traces, int) or max_traces < 1:
             raise ArgumentError(f"max_traces must be an integer from 1 up, got {max_traces!r}")
         functools.update_wrapper(self, fn, updated=())
         self.__wrapped__ = fn
+        self._signature = None if signature is None else Signature(signature, fn)
         self._history = History(fn, strict, max_traces)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         context, history = current.context, self._history
+        partial = _KNOWN
+        if self._signature:
+            args, kwargs, partial = self._signature.bind(args, kwargs)
         if _is_tracing(context):  # the trace outside must see what this function reads
             return self.__wrapped__(*args, **kwargs)
-        arguments = Arguments(args, kwargs)
+        arguments = Arguments(args, kwargs, partial if history.general else _KNOWN)
         case = history.cases.get(arguments.key)
-        found = case.find(arguments.tensors) if case else None
+        found, graph = case.find(arguments) if case else (None, None)
         if case and found:
-            if not found.confirmed:
+            if not graph:
                 return history.record(case, found, arguments)
             if found.differentiable or isinstance(context, RootContext):
                 case.unsettled = False
                 context.cut()
-                result = found.graph.replay(arguments.tensors)
+                result = graph.replay(arguments.tensors)
                 context.cut()
                 return result
         elif case := history.admit(arguments):
@@ -51,19 +66,28 @@ class Function:
         return self.__wrapped__(*args, **kwargs)
 
     def graph(self, /, *args: Any, **kwargs: Any) -> Graph:
-        """The graph for arguments like these, with a parameter for each tensor. Nothing runs."""
-        arguments = Arguments(args, kwargs)
-        return trace(
-            lambda *tensors: arguments.replaced(tensors).call(self.__wrapped__)[0],
-            [x.spec for x in arguments.tensors],
-        )
+        """The graph for arguments like these, or else for the signature. Nothing runs.
+
+        It has a parameter for each tensor, array or `TensorSpec`; other arguments are built in.
+        """
+        partial = _KNOWN
+        if self._signature and not (args or kwargs):
+            args = tuple(self._signature.entries)
+        elif self._signature and not any(isinstance(x, TensorSpec) for x in args):
+            args, kwargs, partial = self._signature.bind(args, kwargs)
+        return build_graph(self.__wrapped__, args, kwargs, partial)
 
     def explain(self) -> str:
         """Why each trace was made, and why any calls run eagerly."""
         return "\n".join(self._history.events) or "not called yet"
 
+    @property
+    def _options(self) -> tuple[Any, bool, int]:
+        signature = self._signature.given if self._signature else None
+        return signature, self._history.strict, self._history.max_traces
+
     def _wrapping(self, fn: Callable[..., Any]) -> "Function":
-        return Function(fn, self._history.strict, self._history.max_traces)
+        return Function(fn, *self._options)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         if instance is None or not isinstance(self.__wrapped__, types.FunctionType):
@@ -89,7 +113,7 @@ class Function:
         name = vars(self).get("__qualname__", "")
         if getattr(sys.modules.get(self.__module__), name, None) is self:
             return name  # as a plain function is pickled
-        return Function, (self.__wrapped__, self._history.strict, self._history.max_traces)
+        return Function, (self.__wrapped__, *self._options)
 
 
 class _Methods(Unguarded):
@@ -110,19 +134,26 @@ def _is_tracing(context: AbstractContext) -> bool:
 
 
 @overload
-def function(fn: Callable[..., Any], *, strict: bool = ..., max_traces: int = ...) -> Function: ...
+def function(
+    fn: Callable[..., Any], signature: Any = ..., strict: bool = ..., max_traces: int = ...
+) -> Function: ...
 @overload
 def function(
-    *, strict: bool = ..., max_traces: int = ...
+    *, signature: Any = ..., strict: bool = ..., max_traces: int = ...
 ) -> Callable[[Callable[..., Any]], Function]: ...
-def function(fn: Any = None, *, strict: bool = False, max_traces: int = 32) -> Any:
+def function(
+    fn: Any = None, signature: Any = None, strict: bool = False, max_traces: int = 32
+) -> Any:
     """Makes a function, method or module faster to call, and changes nothing else.
 
     The first two calls with new arguments run the Python and record it. Later calls replay the
     recording, for as long as all that the code could read is unchanged. Code that cannot be
     replayed runs eagerly, with one warning; with `strict`, it raises `TraceError` instead. So does
     code that would need more than `max_traces` traces.
+
+    `signature` has a `TensorSpec`, a nest of them or None for each leading parameter. Arguments
+    must fit it, and one graph serves all values of its unknown sizes.
     """
     if fn is None:
-        return functools.partial(function, strict=strict, max_traces=max_traces)
-    return Function(fn, strict, max_traces)
+        return lambda fn: Function(fn, signature, strict, max_traces)
+    return Function(fn, signature, strict, max_traces)

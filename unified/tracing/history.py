@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 
 from unified.core import nest
-from unified.core.errors import TraceError
+from unified.core.errors import Error, TraceError
 from unified.core.monitoring import TRACES
 from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.graph.graph import Graph
 from unified.tracing.arguments import Arguments
+from unified.tracing.building import general_graphs
 from unified.tracing.frames import Codes, FrameLog, Obstacle, profiling
 from unified.tracing.guards import Snapshot
 from unified.tracing.objects import Unguarded, nested
@@ -42,6 +43,12 @@ class Trace:
             return False
         return self.snapshot.holds()
 
+    def sized_for(self, tensors: list[Tensor]) -> Graph | None:
+        try:
+            return self.graph.specialized(tuple([x.spec for x in tensors]))
+        except Error:
+            return None
+
 
 @dataclasses.dataclass
 class Case:
@@ -55,11 +62,17 @@ class Case:
     unsettled: bool = False  # the last call did something that is fine once, as initialisation
     eager: bool = False
 
-    def find(self, tensors: list[Tensor]) -> Trace | None:
+    def find(self, arguments: Arguments) -> tuple[Trace | None, Graph | None]:
+        """A trace and the graph to replay; failing that, a trace that this call may confirm."""
+        tensors, unconfirmed = arguments.tensors, None
         for trace in self.traces:
-            if trace.fits(tensors):
-                return trace
-        return None
+            if not trace.fits(tensors):
+                continue
+            if not trace.confirmed:
+                unconfirmed = trace
+            elif graph := trace.sized_for(tensors) if arguments.partial else trace.graph:
+                return trace, graph
+        return unconfirmed, None
 
 
 class History(Unguarded):
@@ -67,6 +80,7 @@ class History(Unguarded):
         self.cases: dict[Hashable, Case] = {}
         self.events: collections.deque[str] = collections.deque(maxlen=100)
         self.fn, self.strict, self.max_traces = fn, strict, max_traces
+        self.general = True  # whether one graph can serve all of a signature's unknown sizes
         self._traces = 0
         self._warned = False
         self._lock = threading.RLock()  # never held while the function runs
@@ -116,7 +130,7 @@ class History(Unguarded):
         obstacle = watcher.obstacle or log.obstacle or after.obstacle
         if changed_arguments:
             obstacle = Obstacle("changes a container among its arguments", self._line)
-        doubt = watcher.creation or (obstacle if log.imported else None)
+        doubt = watcher.creation
         if change and not doubt and not obstacle:
             doubt = change._replace(what=f"changes {change.what}")
         latest = None
@@ -125,23 +139,40 @@ class History(Unguarded):
             graph = watcher.recording.finish(result, after.objects)
             latest = Trace(graph, after, pinned, watcher.differentiable, bool(doubt))
             if earlier and after is before and not doubt:
-                doubt = _hidden_closure(log.codes, after) or self._difference(earlier.graph, graph)
-                latest.confirmed = not doubt
+                doubt = _hidden_closure(log.codes, after) or self._confirm(
+                    earlier, latest, arguments
+                )
                 doubt = None if earlier.initialised else doubt
         with self._lock:
             case.codes = case.codes | codes
             traces = tuple(trace for trace in case.traces if trace is not earlier)
-            if latest and not any(trace.fits(arguments.tensors) for trace in traces):
-                traces = (latest, *traces)
             case.traces = traces
+            if latest and not case.find(arguments)[0]:  # or another thread was quicker
+                case.traces = (latest, *traces)
             if doubt:
                 obstacle = doubt if case.unsettled else None
             case.unsettled = bool(doubt)
             if obstacle:
-                case.traces = tuple(trace for trace in traces if trace.confirmed)
+                case.traces = tuple(trace for trace in case.traces if trace.confirmed)
                 self._fall_back(obstacle)
                 case.eager = True
         return result
+
+    def _confirm(self, earlier: Trace, latest: Trace, arguments: Arguments) -> Obstacle | None:
+        graph = earlier.graph
+        if arguments.partial:  # the code has been seen to change nothing, so it can run again
+            if not all(x.size for x in arguments.tensors if x.serial in arguments.partial):
+                return None
+            try:
+                graph, latest.graph = general_graphs(self.fn, arguments, latest.snapshot.objects)
+            except Exception as error:  # whatever code does that needs a plain integer
+                self.events.append(f"has a trace for each size: {error}")
+                with self._lock:
+                    self.general, self.cases = False, {}
+                return None
+        difference = self._difference(graph, latest.graph)
+        latest.confirmed = not difference
+        return difference
 
     def _snapshot(self, codes: Codes, arguments: Arguments) -> Snapshot:
         roots = [self.fn, *arguments.objects, *nest.kinds(arguments.structure)]

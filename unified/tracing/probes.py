@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from unified.core.symbolic import FORMULAS
+
 EXACT = frozenset({type(None), bool, int, str, bytes, range, type(Ellipsis)})
 
 
@@ -16,6 +18,8 @@ def value_key(value: Any) -> Hashable | None:
     None for an object that is known by its identity.
     """
     kind: Any = type(value)
+    if kind in FORMULAS:
+        return kind, value
     if kind is range:  # all empty ones are equal
         return kind, repr(value)
     if kind in EXACT or isinstance(value, np.dtype):
