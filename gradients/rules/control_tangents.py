@@ -42,9 +42,9 @@ def _scan(inputs: Tensors, tangents: Tangents, **attributes: Any) -> tuple[Tenso
 
     def step(state: tuple[Tensors, Tangents], x: tuple[Tensors, Tangents]) -> tuple[Any, Any]:
         values = [*state[0], *x[0], *inputs[end:]]
-        outputs, pushed = map(list, push(body, values, [*state[1], *x[1], *tangents[end:]]))
-        state = outputs[:carries], _filled(outputs, pushed, flags)
-        return state, (outputs[carries:], pushed[carries:])
+        outputs, pushed = push(body, values, [*state[1], *x[1], *tangents[end:]])
+        state = list(outputs[:carries]), _filled(outputs, pushed, flags)
+        return state, (list(outputs[carries:]), list(pushed[carries:]))
 
     start = list(inputs[:carries]), _filled(inputs, tangents, flags)
     state, ys = un.scan(step, start, (inputs[carries:end], tangents[carries:end]), length, reverse)

@@ -52,7 +52,7 @@ def run_cond(
 def run_while(
     body: Program, state: Sequence[Tensor], fixed: Sequence[Tensor], max_steps: int | None
 ) -> list[Tensor]:
-    """The last state. Its first tensor says whether to go on, and is still true if steps ran out."""
+    """The last state. Its first tensor says whether to go on, so it is true if steps ran out."""
     if checks := checks_in(body):
         state = [state[0], constant(0, REPORT), *state[1:]]
         body = _ending_on_failure(reporting(body, checks, position=1))

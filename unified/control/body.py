@@ -73,7 +73,7 @@ class Body(TracingContext):
         }
 
     def program(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Program:
-        """`inputs` include the parameters and `outside`. A variable in `outputs` is its last value."""
+        """`inputs` cover the parameters and `outside`. An output variable gives its last value."""
 
         def value(x: Tensor) -> int:
             return self._inputs.get(x.serial, ~x.serial)

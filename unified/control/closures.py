@@ -32,7 +32,7 @@ def pinned(function: Callable[..., Any]) -> tuple[Callable[..., Any], Hashable]:
     return copy, (id(code), id(function.__globals__), _key(defaults), *keys)
 
 
-def _key(x: Any) -> Hashable:
+def _key(x: Any) -> Any:
     kind = type(x)
     if kind in _BY_VALUE:
         return kind, repr(x)

@@ -65,7 +65,7 @@ def scan(
     """Runs `carry, y = fn(carry, x)` for each `x` along the first axis of `xs`.
 
     Returns the last carry and the stacked `y`s. All three may be nests; `xs` may be None if
-    `length` is given. With `reverse`, it goes from the end, and each `y` keeps the place of its `x`.
+    `length` is given. With `reverse`, it goes from the end; each `y` keeps the place of its `x`.
     """
     _require_callable("scan", fn)
     carry, sequence = Flat(init), Flat(xs)

@@ -34,6 +34,8 @@ class Complaint(NamedTuple):
 
 
 def _find_offender(x: Any, *, low: int, high: int, allowed: int | None) -> Any:
+    if x.dtype == jnp.uint64:
+        x = jnp.minimum(x, 2**63 - 1)  # or it would wrap around to a valid negative index
     x = jnp.append(x.astype(jnp.int64), low)  # never empty
     bad = ((x < low) | (x >= high)).at[-1].set(False)
     if allowed is not None:
