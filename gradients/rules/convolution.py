@@ -1,9 +1,10 @@
-"""Rules for convolution and pooling. Each group of ops is closed under differentiation."""
+"""Rules for convolution, pooling and resampling. Each group of ops has its own derivatives."""
 
 from gradients.registry import register
 from unified import Tensor, TensorSpec
 from unified.ops.convolution import CONV, CONV_TO_INPUT, CONV_TO_WEIGHT
 from unified.ops.pooling import MAX_POOL, PICK, UNPOOL
+from unified.ops.resampling import RESAMPLE
 from unified.ops.windows import Window
 
 
@@ -37,3 +38,9 @@ register(
 )
 register(UNPOOL, lambda g, places, window: PICK(g, places, window=window), None)
 register(PICK, _unpool, None)
+register(
+    RESAMPLE,
+    lambda g, axis, method, sizes, options, back: RESAMPLE(
+        g, axis=axis, method=method, sizes=sizes, options=options, back=not back
+    ),
+)

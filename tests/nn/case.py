@@ -16,12 +16,16 @@ class Case:
     inputs: tuple = ()
     keywords: dict[str, Any] = dataclasses.field(default_factory=dict)
     training: bool = True
+    tolerance: float = 1e-9
 
     def on(self, *inputs, **keywords):
         return dataclasses.replace(self, inputs=inputs, keywords=keywords)
 
     def eval(self):
         return dataclasses.replace(self, training=False)
+
+    def within(self, tolerance):
+        return dataclasses.replace(self, tolerance=tolerance)
 
     def build(self, namespace, tensor):
         def made(x):

@@ -68,6 +68,6 @@ def test_layer_matches_pytorch(index, run):
     ours, our_gradients = run(step, *given, list(map(un.asarray, weights)))
     assert jax.tree.structure(ours) == jax.tree.structure(outputs)
     assert [x.dtype for x in jax.tree.leaves(ours)] == [x.dtype for x in jax.tree.leaves(outputs)]
-    assert_close(tuple(jax.tree.leaves(ours)), tuple(jax.tree.leaves(outputs)), 1e-9)
-    assert_close(tuple(our_gradients), gradients, 1e-9)
-    assert_close(tuple(layer.state_dict().values()), tuple(last_state.values()), 1e-9)
+    assert_close(tuple(jax.tree.leaves(ours)), tuple(jax.tree.leaves(outputs)), case.tolerance)
+    assert_close(tuple(our_gradients), gradients, case.tolerance)
+    assert_close(tuple(layer.state_dict().values()), tuple(last_state.values()), case.tolerance)

@@ -38,6 +38,13 @@ ROWS = [
     like_torch("max_pool2d", lambda f, x: f.max_pool2d(x, 2), real(2, 2, 5, 4)),
     like_torch("max_pool2d-overlap", lambda f, x: f.max_pool2d(x, 3, 2, 1), real(1, 2, 5, 4)),
     like_torch(
+        "conv_transpose1d",
+        lambda f, x, w: f.conv_transpose1d(x, w, stride=2, output_padding=1),
+        real(2, 2, 3),
+        real(2, 3, 2),
+    ),
+    like_torch("avg_pool1d", lambda f, x: f.avg_pool1d(x, 3, 2, 1), real(2, 2, 5)),
+    like_torch(
         "attention",
         lambda f, *xs: f.scaled_dot_product_attention(*xs, is_causal=True),
         *[real(2, 3, 2)] * 3,

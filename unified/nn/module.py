@@ -2,57 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
 import jax
+import numpy as np
 
 from unified.core.convert import TensorLike, as_tensor
-from unified.core.errors import ArgumentError, Error
+from unified.core.devices import check_device
+from unified.core.dtypes import FLOAT, KINDS, as_dtype
+from unified.core.errors import ArgumentError, DTypeError, Error
 from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.core.variable import Variable
-from unified.tracing.function import Function
+from unified.nn.contents import Holder, replace_variables, unique, unwrapped
+from unified.nn.hooks import Hook, call_with_hooks
+from unified.nn.parameters import Buffer, ByParameter, variable_like
 
-
-class Buffer(Variable):
-    """State that a module saves and never trains, such as a running mean."""
-
-    __slots__ = ()
-
-    def __init__(self, value: TensorLike, trainable: bool = False, dtype: Any = None) -> None:
-        super().__init__(value, False, dtype)
-
-
-class ByParameter(dict[str, Any]):
-    """Values by parameter name, such as a module's gradients, that also know their variables."""
-
-    def __init__(self, variables: Mapping[str, Variable], values: Iterable[Any]) -> None:
-        super().__init__(zip(variables, values, strict=True))
-        self.variables = variables
-
-
-class _Variables:
-    """As static data of a tree, which is compared with `==`: tensors' own would not give a bool."""
-
-    def __init__(self, variables: Mapping[str, Variable]) -> None:
-        self.variables, self._names = variables, tuple(variables)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Variables) and self._key() == other._key()
-
-    def __hash__(self) -> int:
-        return hash(self._names)
-
-    def _key(self) -> list[tuple[str, int]]:
-        return [(name, variable.serial) for name, variable in self.variables.items()]
-
-
-jax.tree_util.register_pytree_node(
-    ByParameter,
-    lambda x: (list(x.values()), _Variables({name: x.variables[name] for name in x})),
-    lambda static, values: ByParameter(static.variables, values),
-)
+__all__ = ["Buffer", "ByParameter", "Mismatch", "Module", "as_module"]
 
 
 class Mismatch(NamedTuple):
@@ -60,59 +27,109 @@ class Mismatch(NamedTuple):
     unexpected_keys: list[str]
 
 
-class Module:
+class Module(Holder):
     """Subclass it and define `forward`.
 
     Variables and modules are found in its attributes, also inside lists, tuples and dicts.
     """
 
     training = True
+    _hooks: tuple[Hook, ...] = ()
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} does not define forward")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self._hooks:
+            return call_with_hooks(self, args, kwargs)
         return self.forward(*args, **kwargs)
 
-    def _members(self) -> Iterable[tuple[Any, Any]]:
-        """The names and values among which to look for variables and modules."""
-        return vars(self).items()
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_array = type(value) is Tensor or isinstance(value, np.ndarray | jax.Array)
+        if is_array and isinstance(vars(self).get(name), Variable):
+            raise DTypeError(
+                f"{type(self).__name__}.{name} is a variable, and an array in its place would be "
+                f"neither trained nor saved; use .{name}.assign(value), or give a new variable"
+            )
+        super().__setattr__(name, value)
 
-    def _search(self, modules: dict[str, Module] | None = None) -> dict[str, Variable]:
-        """Every variable under each of its names; each module, once, goes into `modules`."""
-        variables: dict[str, Variable] = {}
-        _search(self._members(), "", variables, {} if modules is None else modules, [self])
-        return variables
+    def register_buffer(self, name: str, tensor: TensorLike, persistent: bool = True) -> None:
+        """Short for `self.name = nn.Buffer(tensor, persistent)`."""
+        setattr(self, name, None if tensor is None else Buffer(tensor, persistent))
+
+    def add_module(self, name: str, member: Any) -> None:
+        """Short for `self.name = member`."""
+        setattr(self, name, member)
+
+    register_module = register_parameter = add_module
+
+    def register_forward_pre_hook(self, hook: Callable[..., Any]) -> Hook:
+        """`hook(module, args)` runs before each call, and may return other arguments."""
+        return Hook(self, hook, before=True)
+
+    def register_forward_hook(self, hook: Callable[..., Any]) -> Hook:
+        """`hook(module, args, output)` runs after each call, and may return another output."""
+        return Hook(self, hook, before=False)
 
     def named_modules(self) -> Iterator[tuple[str, Module]]:
         """This module, named "", and all those inside it, each once."""
-        modules: dict[str, Module] = {"": self}
-        self._search(modules)
-        return iter(_unique(modules).items())
+        return iter(unique({"": self, **self._contents().modules}).items())
 
     def modules(self) -> Iterator[Module]:
         return (module for _, module in self.named_modules())
 
-    def named_parameters(self) -> Iterator[tuple[str, Variable]]:
-        """Every variable but the buffers, frozen or not. A tied one comes once."""
-        return iter(self.parameter_dict().items())
+    def named_children(self) -> Iterator[tuple[str, Module]]:
+        """The modules directly inside this one, each once."""
+        return iter(unique(self._contents().children).items())
+
+    def children(self) -> Iterator[Module]:
+        return (module for _, module in self.named_children())
+
+    def get_submodule(self, name: str) -> Module:
+        """The module with this dotted name."""
+        modules = {"": self, **self._contents().modules}
+        if name not in modules:
+            raise ArgumentError(f"{type(self).__name__} has no module named {name!r}")
+        return modules[name]
 
     def parameter_dict(self) -> dict[str, Variable]:
-        return _unique({name: x for name, x in self._search().items() if not isinstance(x, Buffer)})
+        """Every variable but the buffers, frozen or not. A tied one comes once."""
+        return self._contents().parameters.copy()
 
-    def parameters(self) -> list[Variable]:
-        return list(self.parameter_dict().values())
+    def named_parameters(self, recurse: bool = True) -> Iterator[tuple[str, Variable]]:
+        return self._named(self._contents().parameters, recurse)
 
-    def named_buffers(self) -> Iterator[tuple[str, Variable]]:
-        return (item for item in _unique(self._search()).items() if isinstance(item[1], Buffer))
+    def parameters(self, recurse: bool = True) -> list[Variable]:
+        return [variable for _, variable in self.named_parameters(recurse)]
+
+    def named_buffers(self, recurse: bool = True) -> Iterator[tuple[str, Variable]]:
+        return self._named(self._contents().buffers, recurse)
+
+    def buffers(self, recurse: bool = True) -> list[Variable]:
+        return [variable for _, variable in self.named_buffers(recurse)]
+
+    def _named(self, named: Mapping[str, Any], recurse: bool) -> Iterator[tuple[str, Variable]]:
+        if recurse:
+            return iter(named.items())
+        inner = tuple(f"{name}." for name in self._contents().children)
+        return (item for item in named.items() if not item[0].startswith(inner))
+
+    def _search(self) -> dict[str, Variable]:
+        """Every variable, saved or not, under each of its names."""
+        return self._contents().variables
+
+    def variable_dict(self) -> dict[str, Variable]:
+        """The variables that are saved, with a tied one under each of its names."""
+        named = self._search().items()
+        return {name: x for name, x in named if not isinstance(x, Buffer) or x.persistent}
 
     def state_dict(self) -> dict[str, Tensor]:
-        """The values of all variables now, by dotted name. Training on does not change them."""
-        return {name: as_tensor(variable) for name, variable in self._search().items()}
+        """The values of the variables now, by dotted name. Training on does not change them."""
+        return {name: as_tensor(variable) for name, variable in self.variable_dict().items()}
 
     def load_state_dict(self, state: Mapping[str, TensorLike], strict: bool = True) -> Mismatch:
         """Assign the variables by name. If anything does not fit, none is changed."""
-        variables = self._search()
+        variables = self.variable_dict()
         given = {variables[name] for name in state if name in variables}
         mismatch = Mismatch(
             [name for name, variable in variables.items() if variable not in given],
@@ -133,6 +150,18 @@ class Module:
         current.context.write(list(values), list(values.values()))
         return mismatch
 
+    def apply(self, fn: Callable[[Module], Any]) -> Self:
+        """Call `fn` on every module inside this one, children first, and then on this one."""
+        named = dict(self.named_modules())
+        open_names: list[str] = []
+        for name in [*named][1:]:
+            while open_names and not name.startswith(f"{open_names[-1]}."):
+                fn(named[open_names.pop()])
+            open_names.append(name)
+        for name in [*reversed(open_names), ""]:
+            fn(named[name])
+        return self
+
     def train(self, mode: bool = True) -> Self:
         """Set `training` here and in every module inside; dropout and batch norm read it."""
         for module in self.modules():
@@ -142,16 +171,41 @@ class Module:
     def eval(self) -> Self:
         return self.train(False)
 
-    def freeze(self) -> Self:
-        """Tapes stop watching the parameters, so their gradients are None."""
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Set whether tapes watch the parameters. If not, their gradients are None."""
         for parameter in self.parameters():
-            parameter.trainable = False
+            parameter.trainable = requires_grad and parameter.spec.kind >= FLOAT
         return self
 
+    def freeze(self) -> Self:
+        return self.requires_grad_(False)
+
     def unfreeze(self) -> Self:
-        for parameter in self.parameters():
-            parameter.trainable = parameter.dtype.kind not in "biu"
+        return self.requires_grad_(True)
+
+    def astype(self, dtype: Any) -> Self:
+        """Replace each floating-point variable with one of `dtype`. Make optimizers afterwards."""
+        dtype = as_dtype(dtype)
+        if KINDS[dtype] != FLOAT:
+            raise DTypeError(f"a module can be cast to a floating-point dtype, not to {dtype}")
+        old = [x for x in self._search().values() if x.spec.kind == FLOAT and x.dtype != dtype]
+        new = {x: variable_like(x, x.numpy().astype(dtype)) for x in old}  # NumPy needs no compile
+        replace_variables(self, new, set())
+        for module in self.modules():  # or an earlier search would keep the old variables alive
+            module._contents()
         return self
+
+    def to_device(self, device: Any) -> Self:
+        """The module on `device`, which must be JAX's default device, as for a tensor."""
+        check_device(device)
+        return self
+
+    def to(self, device: Any = None, dtype: Any = None) -> Self:
+        """`to_device`, `astype`, or both. A dtype may come first."""
+        if isinstance(device, np.dtype | type):
+            device, dtype = None, device
+        self.to_device(device)
+        return self if dtype is None else self.astype(dtype)
 
     def extra_repr(self) -> str:
         """The settings to print: by default, the public attributes that are plain values."""
@@ -165,56 +219,24 @@ class Module:
         )
 
     def __repr__(self) -> str:
-        lines, parents = [], [""]
-        for name, module in self.named_modules():
-            while len(parents) > 1 and not name.startswith(parents[-1]):
-                parents.pop()
-            title = f"{name.removeprefix(parents[-1])}: " if name else ""
-            indent = "  " * len(parents) if name else ""
-            lines.append(f"{indent}{title}{type(module).__name__}({module.extra_repr()})")
-            parents += [f"{name}."] * bool(name)
-        return "\n".join(lines)
+        return "\n".join(
+            f"{label}{type(module).__name__}({module.extra_repr()})"
+            for label, module in outline(self)
+        )
 
 
-_PLAIN = {int, float, bool, str, type(None)}
-
-
-def _search(
-    members: Iterable[tuple[Any, Any]],
-    prefix: str,
-    variables: dict[str, Variable],
-    modules: dict[str, Module],
-    ancestors: list[Any],
-) -> None:
-    for key, value in members:
-        if type(value) in _PLAIN:
-            continue
-        if isinstance(value, Variable):
-            variables[f"{prefix}{key}"] = value
-            continue
-        inner: Iterable[tuple[Any, Any]]
-        if (module := as_module(value)) is not None:
-            value, inner = module, module._members()
-        elif isinstance(value, list | tuple):
-            inner = enumerate(value)
-        elif isinstance(value, dict):
-            inner = value.items()
-        else:
-            continue
-        if id(value) not in map(id, ancestors):  # a child may point back to its parent
-            if module is not None:
-                modules[f"{prefix}{key}"] = module
-            _search(inner, f"{prefix}{key}.", variables, modules, [*ancestors, value])
-
-
-def _unique(named: dict[str, Any]) -> dict[str, Any]:
-    if len(set(map(id, named.values()))) == len(named):
-        return named
-    first = {id(value): name for name, value in reversed(named.items())}
-    return {name: value for name, value in named.items() if first[id(value)] == name}
+def outline(root: Module) -> Iterator[tuple[str, Module]]:
+    """Each module, after a label that is indented by its depth and names it within its parent."""
+    yield "", root
+    parents = [""]
+    for name, module in root._contents().modules.items():
+        while not name.startswith(parents[-1]):
+            parents.pop()
+        yield f"{'  ' * len(parents)}{name.removeprefix(parents[-1])}: ", module
+        parents.append(f"{name}.")
 
 
 def as_module(x: Any) -> Module | None:
     """`x`, or what it traces, if that is a module."""
-    x = x.__wrapped__ if type(x) is Function else x
+    x = unwrapped(x)
     return x if isinstance(x, Module) else None

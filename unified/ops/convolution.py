@@ -9,6 +9,7 @@ import jax
 from unified.core.dtypes import COMPLEX, FLOAT, promote
 from unified.core.op import Family, Op
 from unified.core.spec import Shape
+from unified.ops.mixed import Product
 from unified.ops.windows import Window
 
 
@@ -43,7 +44,7 @@ def with_transposes(
         shape = (y.shape[-1], x.shape[-1] // groups, *window.size)
         return transposed(lambda w: conv(x, w, window=window, groups=groups), shape, y, x)
 
-    op = partial(Op, family=Family.MULTILINEAR, kinds=(FLOAT, COMPLEX), internal=internal)
+    op = partial(Product, family=Family.MULTILINEAR, kinds=(FLOAT, COMPLEX), internal=internal)
     return op(name, conv), op(f"{name}_to_input", to_input), op(f"{name}_to_weight", to_weight)
 
 

@@ -32,6 +32,11 @@ class Window(NamedTuple):
             raise ShapeError(f"a window of {self.span} does not fit in {spatial}")
         return counts
 
+    def covered(self, counts: Shape) -> Shape:
+        """The smallest sizes in which the window fits this many times."""
+        axes = zip(counts, self.padding, self.span, self.stride, strict=True)
+        return tuple((count - 1) * step + span - sum(pads) for count, pads, span, step in axes)
+
     def taps(self, x: Any, fill: Any = 0, first_axis: int = 1) -> list[Any]:
         """For each place in the window, in row-major order, what it sees at every position."""
         axes = slice(first_axis, first_axis + len(self.size))

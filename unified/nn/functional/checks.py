@@ -2,15 +2,31 @@
 
 from typing import Any
 
-from unified.core.errors import ArgumentError, Error, ShapeError
+from unified.core.dtypes import FLOAT, float32, promote
+from unified.core.errors import ArgumentError, DTypeError, Error, ShapeError
 from unified.core.op import describe
 from unified.core.spec import Shape
 from unified.core.tensor import Tensor
+from unified.ops.creation import astype
 
 
 def misfit(name: str, *tensors: Tensor | None, why: str, kind: type[Error] = ShapeError) -> Error:
     specs = [x.spec for x in tensors if x is not None]
     return kind(f"{name} cannot take {describe(specs)}: {why}")
+
+
+def cast_for(name: str, x: Tensor, weight: Tensor | None = None) -> Tensor:
+    """A layer's floating-point input in the dtype of its weights."""
+    if x.spec.kind < FLOAT:
+        raise misfit(name, x, weight, why="cast the input to a float dtype", kind=DTypeError)
+    if weight is None or x.spec.kind > weight.spec.kind:
+        return x
+    return astype(x, weight.dtype)
+
+
+def widened(x: Tensor) -> Tensor:
+    """`x` in at least float32, for sums that would overflow or lose digits in 16 bits."""
+    return astype(x, promote(x.dtype, float32))
 
 
 def check_shapes(name: str, beside: Tensor, shape: Shape, **tensors: Tensor | None) -> None:

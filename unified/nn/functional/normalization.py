@@ -1,12 +1,17 @@
-"""Layer and batch normalisation."""
+"""Normalisation. Statistics are taken in at least float32."""
+
+import math
+
+import numpy as np
 
 from unified.core.convert import TensorLike, as_tensor, number
-from unified.core.errors import ArgumentError, DTypeError, ShapeError
+from unified.core.errors import ArgumentError, DTypeError
 from unified.core.spec import Shape, ShapeLike, as_shape
 from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.core.variable import ASSIGN, Variable
-from unified.nn.functional.linear import cast_for
+from unified.nn.functional.checks import cast_for, check_shapes, misfit, widened
+from unified.nn.functional.declare import layer_function
 from unified.ops.activations import BATCH_NORM, LAYER_NORM
 from unified.ops.elementwise import rsqrt
 from unified.tracing.composite import composite
@@ -17,35 +22,68 @@ def _affine(y: Tensor, weight: Tensor | None, bias: Tensor | None, shape: Shape)
     return y if bias is None else y + bias.reshape(shape)
 
 
-def _check_shapes(name: str, x: Tensor, shape: Shape, *others: Tensor | None) -> None:
-    for other in others:
-        if other is not None and other.shape != shape:
-            raise ShapeError(
-                f"{name} cannot take {x.spec} and {other.spec}: expected shape {shape}"
-            )
+def _last_axes(name: str, x: Tensor, shape: Shape, **weights: Tensor | None) -> tuple[int, ...]:
+    if not shape or x.shape[-len(shape) :] != shape:
+        raise misfit(name, x, why=f"its shape must end with {shape}")
+    check_shapes(name, x, shape, **weights)
+    return tuple(range(x.ndim - len(shape), x.ndim))
 
 
+def _channel_shape(name: str, x: Tensor, **weights: Tensor | None) -> Shape:
+    """The shape in which something for each channel broadcasts against `x`."""
+    if x.ndim < 2:
+        raise misfit(name, x, why="it needs (batch, channels, ...)")
+    check_shapes(name, x, x.shape[1:2], **weights)
+    return (x.shape[1], *[1] * (x.ndim - 2))
+
+
+@layer_function
 def layer_norm(
-    input: TensorLike,
+    input: Tensor,
     normalized_shape: ShapeLike,
-    weight: TensorLike = None,
-    bias: TensorLike = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
     eps: float = 1e-5,
 ) -> Tensor:
     """Mean 0 and variance 1 over the last axes, then a scale and a shift."""
-    return _layer_norm(input, weight, bias, shape=as_shape(normalized_shape), eps=eps)
-
-
-@composite
-def _layer_norm(
-    x: Tensor, weight: Tensor | None, bias: Tensor | None, *, shape: Shape, eps: float
-) -> Tensor:
-    axes = tuple(range(x.ndim - len(shape), x.ndim))
-    if not shape or x.shape[-len(shape) :] != shape:
-        raise ShapeError(f"layer_norm cannot take {x.spec}: its shape must end with {shape}")
-    _check_shapes("layer_norm", x, shape, weight, bias)
-    y, _, _ = LAYER_NORM.apply(cast_for("layer_norm", x, weight), axes=axes, eps=eps)
+    shape = as_shape(normalized_shape)
+    axes = _last_axes("layer_norm", input, shape, weight=weight, bias=bias)
+    y = LAYER_NORM(cast_for("layer_norm", input, weight), axes=axes, eps=eps)
     return _affine(y, weight, bias, shape)
+
+
+@layer_function
+def rms_norm(
+    input: Tensor,
+    normalized_shape: ShapeLike,
+    weight: Tensor | None = None,
+    eps: float | None = None,
+) -> Tensor:
+    """A mean square of 1 over the last axes, then a scale. `eps` defaults to the dtype's."""
+    shape = as_shape(normalized_shape)
+    axes = _last_axes("rms_norm", input, shape, weight=weight)
+    x = cast_for("rms_norm", input, weight)
+    wide = widened(x)
+    eps = float(np.finfo(wide.dtype).eps) if eps is None else eps
+    y = wide * rsqrt((wide**2).mean(axes, keepdims=True) + eps)
+    return _affine(y.astype(x.dtype), weight, None, shape)
+
+
+@layer_function
+def group_norm(
+    input: Tensor,
+    num_groups: int,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalise each group of channels (axis 1) of each example, then scale and shift."""
+    shape = _channel_shape("group_norm", input, weight=weight, bias=bias)
+    if num_groups < 1 or input.shape[1] % num_groups:
+        raise misfit("group_norm", input, why=f"its channels do not form {num_groups} groups")
+    x = cast_for("group_norm", input, weight)
+    groups = x.reshape(len(x), num_groups, math.prod(x.shape[1:]) // num_groups)
+    return _affine(LAYER_NORM(groups, axes=(2,), eps=eps).reshape(x.shape), weight, bias, shape)
 
 
 def batch_norm(
@@ -63,24 +101,53 @@ def batch_norm(
     In training it uses the batch's own, and moves the running ones, if given, towards them.
     """
     running = [running_mean, running_var]
-    if not training:
-        if running_mean is None or running_var is None:
-            raise ArgumentError("batch_norm needs running statistics unless training is set")
-        return _batch_norm(input, weight, bias, *running, None, training=False, eps=eps)[0]
-    if running_mean is None and running_var is None:
-        return _batch_norm(input, weight, bias, None, None, None, training=True, eps=eps)[0]
-    if not all(isinstance(statistic, Variable) for statistic in running):
-        raise DTypeError("batch_norm updates the running statistics, so they must be variables")
-    rate = (
-        as_tensor(momentum) if isinstance(momentum, Tensor) else number(momentum, running_var.dtype)
+    return _tracking("batch_norm", input, running, weight, bias, training, momentum, eps)
+
+
+def instance_norm(
+    input: TensorLike,
+    running_mean: TensorLike = None,
+    running_var: TensorLike = None,
+    weight: TensorLike = None,
+    bias: TensorLike = None,
+    use_input_stats: bool = True,
+    momentum: float | Tensor = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Like `batch_norm`, but each example has statistics of its own."""
+    running = [running_mean, running_var]
+    return _tracking("instance_norm", input, running, weight, bias, use_input_stats, momentum, eps)
+
+
+def _tracking(
+    name: str,
+    x: TensorLike,
+    running: list[TensorLike],
+    weight: TensorLike,
+    bias: TensorLike,
+    training: bool,
+    momentum: float | Tensor,
+    eps: float,
+) -> Tensor:
+    mean, variance = running
+    rate = None
+    if not training and (mean is None or variance is None):
+        raise ArgumentError(f"{name} needs running statistics, unless it takes the input's own")
+    if training and (mean is not None or variance is not None):
+        if not (isinstance(mean, Variable) and isinstance(variance, Variable)):
+            raise DTypeError(f"{name} updates the running statistics, so they must be variables")
+        is_tensor = isinstance(momentum, Tensor)
+        rate = as_tensor(momentum) if is_tensor else number(momentum, variance.dtype)
+    y, *updated = _by_channel(
+        x, weight, bias, mean, variance, rate, name=name, training=training, eps=eps
     )
-    y, *updated = _batch_norm(input, weight, bias, *running, rate, training=True, eps=eps)
-    current.context.write(running, updated)
+    if updated:
+        current.context.write(running, updated)
     return y
 
 
 @composite
-def _batch_norm(
+def _by_channel(
     x: Tensor,
     weight: Tensor | None,
     bias: Tensor | None,
@@ -88,24 +155,24 @@ def _batch_norm(
     variance: Tensor,
     rate: Tensor | None,
     *,
+    name: str,
     training: bool,
     eps: float,
 ) -> list[Tensor]:
     """The output, and then the new running statistics if there is a `rate` to move them at."""
-    if x.ndim < 2:
-        raise ShapeError(f"batch_norm needs (batch, channels, ...), got {x.spec}")
-    _check_shapes("batch_norm", x, x.shape[1:2], weight, bias, mean, variance)
-    x = cast_for("batch_norm", x, mean if weight is None else weight)
-    shape = (x.shape[1], *[1] * (x.ndim - 2))
+    shape = _channel_shape(name, x, weight=weight, bias=bias, mean=mean, variance=variance)
+    x = cast_for(name, x, mean if weight is None else weight)
     if not training:
         y = (x - mean.reshape(shape)) * rsqrt(variance + eps).reshape(shape)
         return [_affine(y, weight, bias, shape)]
-    count = x.size // max(x.shape[1], 1)
+    axes = (*[0] * (name == "batch_norm"), *range(2, x.ndim))
+    count = math.prod(x.shape[axis] for axis in axes)
     if count < 2:
-        raise ShapeError(f"batch_norm needs over one value for each channel to train, got {x.spec}")
-    y, batch_mean, batch_variance = BATCH_NORM.apply(x, axes=(0, *range(2, x.ndim)), eps=eps)
+        raise misfit(name, x, why="training needs over one value for each channel")
+    y, new_mean, new_variance = BATCH_NORM.apply(x, axes=axes, eps=eps)
     results = [_affine(y, weight, bias, shape)]
     if rate is not None:
-        for old, new in (mean, batch_mean), (variance, batch_variance * (count / (count - 1))):
+        for old, new in (mean, new_mean), (variance, new_variance * (count / (count - 1))):
+            new = new.mean(0) if len(new) > 1 else new
             results.append(ASSIGN((1 - rate) * old + rate * new.ravel(), spec=old.spec))
     return results

@@ -1,88 +1,48 @@
-"""Layers that hold only their function's options."""
+"""Dropout, and the layers that only rearrange or resize."""
 
-import inspect
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 from unified.core.convert import TensorLike
-from unified.core.errors import DTypeError
 from unified.core.tensor import Tensor
-from unified.nn.functional import activations, losses
-from unified.nn.module import Buffer, Module
-from unified.ops import elementwise, shape
-from unified.ops.activations import relu
+from unified.nn import functional as F
+from unified.nn.functional.spatial import Sizes
+from unified.nn.layers.wrapper import Wrapper
+from unified.nn.module import Module
+from unified.ops.shape import flatten
 
 
-class Stateless(Module):
-    """Takes the arguments that `function` has after its inputs, and keeps each as an attribute."""
-
-    function: ClassVar[Callable[..., Tensor]]
-    options: ClassVar[inspect.Signature]
-
-    def __init_subclass__(
-        cls, function: Callable[..., Tensor] | None = None, inputs: int = 1
-    ) -> None:
-        if function:
-            cls.function, cls.__doc__ = staticmethod(function), cls.__doc__ or function.__doc__
-            cls.options = inspect.Signature(
-                list(inspect.signature(function).parameters.values())[inputs:]
-            )
-
-    def __init__(self, *args: Any, inplace: bool = False, **kwargs: Any) -> None:
-        """`inplace` is accepted for PyTorch's sake; memory is reused wherever that is safe."""
-        try:
-            given = self.options.bind(*args, **kwargs)
-        except TypeError as error:
-            raise DTypeError(f"{type(self).__name__}: {error}") from None
-        given.apply_defaults()
-        vars(self).update(given.arguments)
-        if given.arguments.get("weight") is not None:  # saved with the model, as in PyTorch
-            self.weight = Buffer(given.arguments["weight"])
-
-    def forward(self, *inputs: TensorLike) -> Tensor:
-        return type(self).function(
-            *inputs, **{name: getattr(self, name) for name in self.options.parameters}
-        )
+class Dropout(Wrapper, function=F.dropout): ...
 
 
-class ReLU(Stateless, function=relu): ...
+class Dropout1d(Wrapper, function=F.dropout1d): ...
 
 
-class LeakyReLU(Stateless, function=activations.leaky_relu): ...
+class Dropout2d(Wrapper, function=F.dropout2d): ...
 
 
-class GELU(Stateless, function=activations.gelu): ...
+class Dropout3d(Wrapper, function=F.dropout3d): ...
 
 
-class SiLU(Stateless, function=activations.silu): ...
+class Upsample(Wrapper, function=F.interpolate): ...
 
 
-class Sigmoid(Stateless, function=elementwise.sigmoid): ...
+class PixelShuffle(Wrapper, function=F.pixel_shuffle): ...
 
 
-class Tanh(Stateless, function=elementwise.tanh): ...
+class PixelUnshuffle(Wrapper, function=F.pixel_unshuffle): ...
 
 
-class Softplus(Stateless, function=activations.softplus): ...
-
-
-class Softmax(Stateless, function=activations.softmax): ...
-
-
-class LogSoftmax(Stateless, function=activations.log_softmax): ...
-
-
-class MSELoss(Stateless, function=losses.mse_loss, inputs=2): ...
-
-
-class CrossEntropyLoss(Stateless, function=losses.cross_entropy, inputs=2): ...
+class Unflatten(Wrapper, function=F.unflatten): ...
 
 
 class Identity(Module):
-    """Returns its input."""
+    """Returns its input. It ignores its arguments, so that it can stand in for any layer."""
 
-    def forward(self, x: Any) -> Any:
-        return x
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+    def forward(self, input: Any) -> Any:
+        return input
 
 
 class Flatten(Module):
@@ -91,15 +51,57 @@ class Flatten(Module):
     def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
         self.start_dim, self.end_dim = start_dim, end_dim
 
-    def forward(self, x: TensorLike) -> Tensor:
-        return shape.flatten(x, self.start_dim, self.end_dim)
+    def forward(self, input: TensorLike) -> Tensor:
+        return flatten(input, self.start_dim, self.end_dim)
 
 
-class Dropout(Module):
-    """In training, zeroes each element with probability `p`."""
+class _Pad(Module):
+    rank: ClassVar[int]
+    mode: ClassVar[str]
 
-    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
-        self.p = p
+    def __init_subclass__(cls, rank: int = 0, mode: str = "") -> None:
+        if rank:
+            cls.rank, cls.mode = rank, mode
+            cls.__doc__ = f"Pads the last {rank} axes as `nn.pad` does in mode {mode!r}."
 
-    def forward(self, x: TensorLike) -> Tensor:
-        return activations.dropout(x, self.p, self.training)
+    def __init__(self, padding: Sizes) -> None:
+        self.padding = (padding,) * 2 * self.rank if isinstance(padding, int) else tuple(padding)
+
+    def forward(self, input: TensorLike) -> Tensor:
+        return F.pad(input, self.padding, self.mode)
+
+
+class ZeroPad1d(_Pad, rank=1, mode="constant"): ...
+
+
+class ZeroPad2d(_Pad, rank=2, mode="constant"): ...
+
+
+class ZeroPad3d(_Pad, rank=3, mode="constant"): ...
+
+
+class ReflectionPad1d(_Pad, rank=1, mode="reflect"): ...
+
+
+class ReflectionPad2d(_Pad, rank=2, mode="reflect"): ...
+
+
+class ReflectionPad3d(_Pad, rank=3, mode="reflect"): ...
+
+
+class ReplicationPad1d(_Pad, rank=1, mode="replicate"): ...
+
+
+class ReplicationPad2d(_Pad, rank=2, mode="replicate"): ...
+
+
+class ReplicationPad3d(_Pad, rank=3, mode="replicate"): ...
+
+
+class CircularPad1d(_Pad, rank=1, mode="circular"): ...
+
+
+class CircularPad2d(_Pad, rank=2, mode="circular"): ...
+
+
+class CircularPad3d(_Pad, rank=3, mode="circular"): ...
