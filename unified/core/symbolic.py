@@ -200,6 +200,11 @@ def from_jax(size: Any, scope: Scope) -> Any:
     return Size(str(size), scope) if jax.export.is_symbolic_dim(size) else int(size)
 
 
+def example_of(size: Any) -> Any:
+    """A plain number, for a choice that changes only the speed."""
+    return size.example if isinstance(size, Formula) else size
+
+
 def as_integer(x: Any) -> Any:
     """Like `operator.index`, but an unknown size passes."""
     return x if type(x) is Size else operator.index(x)
@@ -221,4 +226,6 @@ def sliced_range(size: Any, start: Any, stop: Any, step: int | None) -> tuple[An
     if distance < 0:
         return 0, 0, 1
     count = (distance + abs(step) - 1) // abs(step)
+    if type(count) is int and count < 2:
+        return first if count else 0, count, 1
     return first if step > 0 else first + (count - 1) * step, count, step
