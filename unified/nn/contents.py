@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
-from typing import Any, Self
+from typing import Any
 
 from unified.core.variable import Variable
 from unified.nn.parameters import Buffer
@@ -15,35 +15,14 @@ from unified.tracing.guards import Unguarded
 _PLAIN = {int, float, bool, str, type(None)}
 
 
-class _Memo(Unguarded):
-    """A module has one for life, so that a new search does not look like a change to a trace."""
+class Memo(Unguarded):
+    """A module's last search. It has one for life, so a new search is no change to a trace."""
 
     contents: Contents | None = None
 
 
-class Holder:
-    """The part of a module that the search knows."""
-
-    __slots__ = ("_memo",)
-    _memo: _Memo
-
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        holder = super().__new__(cls)
-        object.__setattr__(holder, "_memo", _Memo())
-        return holder
-
-    def _members(self) -> tuple[dict[str, Any], ...]:
-        """The dicts in which to look for variables and modules."""
-        return (vars(self),)
-
-    def _contents(self) -> Contents:
-        found = self._memo.contents
-        if found is None or not found.is_current():
-            found = self._memo.contents = Contents(self)
-        return found
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self)  # a copy searches for itself
+def _is_module(x: Any) -> bool:
+    return hasattr(type(x), "_members")
 
 
 class Contents:
@@ -53,7 +32,7 @@ class Contents:
     changed takes a tenth of the time that a new search does.
     """
 
-    def __init__(self, root: Holder) -> None:
+    def __init__(self, root: Any) -> None:
         self.variables: dict[str, Variable] = {}  # under each name that it has
         self.modules: dict[str, Any] = {}  # likewise, and without the root
         self.children: dict[str, Any] = {}
@@ -79,7 +58,7 @@ class Contents:
             self._views.append(container)
         return enumerate(container)
 
-    def _add_module(self, module: Holder, prefix: str, ancestors: tuple[int, ...]) -> None:
+    def _add_module(self, module: Any, prefix: str, ancestors: tuple[int, ...]) -> None:
         groups = module._members()
         members = [item for group in groups for item in self._items(group)]
         ancestors += tuple(map(id, groups))  # a container's items are in one of its attributes
@@ -95,7 +74,7 @@ class Contents:
             self.variables[name] = value
         elif id(value) in ancestors:  # a child may point back to its parent
             return
-        elif isinstance(value, Holder):
+        elif _is_module(value):
             self.modules[name] = value
             if is_child:
                 self.children[name] = value
@@ -116,6 +95,17 @@ def unique(named: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in named.items() if first[id(value)] == name}
 
 
+def outline(root: Any) -> Iterator[tuple[str, Any]]:
+    """Each module, after a label that is indented by its depth and names it within its parent."""
+    yield "", root
+    parents = [""]
+    for name, module in root._contents().modules.items():
+        while not name.startswith(parents[-1]):
+            parents.pop()
+        yield f"{'  ' * len(parents)}{name.removeprefix(parents[-1])}: ", module
+        parents.append(f"{name}.")
+
+
 def replace_variables(value: Any, new: Mapping[Variable, Variable], seen: set[int]) -> Any:
     """`value` with the new variables for the old: changed in place, unless it is a tuple."""
     if isinstance(value, Variable):
@@ -124,7 +114,7 @@ def replace_variables(value: Any, new: Mapping[Variable, Variable], seen: set[in
         items = [replace_variables(item, new, seen) for item in value]
         changed = any(map(operator.is_not, items, value))
         return getattr(value, "_make", tuple)(items) if changed else value
-    container = vars(unwrapped(value)) if isinstance(unwrapped(value), Holder) else value
+    container = vars(unwrapped(value)) if _is_module(unwrapped(value)) else value
     if isinstance(container, list | dict) and id(container) not in seen:
         seen.add(id(container))
         for key, item in container.items() if isinstance(container, dict) else enumerate(container):

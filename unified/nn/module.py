@@ -15,7 +15,7 @@ from unified.core.errors import ArgumentError, DTypeError, Error
 from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.core.variable import Variable
-from unified.nn.contents import Holder, replace_variables, unique, unwrapped
+from unified.nn.contents import Contents, Memo, outline, replace_variables, unique, unwrapped
 from unified.nn.hooks import Hook, call_with_hooks
 from unified.nn.parameters import Buffer, ByParameter, variable_like
 
@@ -27,14 +27,24 @@ class Mismatch(NamedTuple):
     unexpected_keys: list[str]
 
 
-class Module(Holder):
+class Module:
     """Subclass it and define `forward`.
 
     Variables and modules are found in its attributes, also inside lists, tuples and dicts.
     """
 
+    __slots__ = ("__dict__", "__weakref__", "_memo")
     training = True
     _hooks: tuple[Hook, ...] = ()
+    _memo: Memo
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        module = super().__new__(cls)
+        object.__setattr__(module, "_memo", Memo())
+        return module
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self)  # a copy searches for itself
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} does not define forward")
@@ -52,6 +62,16 @@ class Module(Holder):
                 f"neither trained nor saved; use .{name}.assign(value), or give a new variable"
             )
         super().__setattr__(name, value)
+
+    def _members(self) -> tuple[dict[str, Any], ...]:
+        """The dicts in which to look for variables and modules."""
+        return (vars(self),)
+
+    def _contents(self) -> Contents:
+        found = self._memo.contents
+        if found is None or not found.is_current():
+            found = self._memo.contents = Contents(self)
+        return found
 
     def register_buffer(self, name: str, tensor: TensorLike, persistent: bool = True) -> None:
         """Short for `self.name = nn.Buffer(tensor, persistent)`."""
@@ -223,17 +243,6 @@ class Module(Holder):
             f"{label}{type(module).__name__}({module.extra_repr()})"
             for label, module in outline(self)
         )
-
-
-def outline(root: Module) -> Iterator[tuple[str, Module]]:
-    """Each module, after a label that is indented by its depth and names it within its parent."""
-    yield "", root
-    parents = [""]
-    for name, module in root._contents().modules.items():
-        while not name.startswith(parents[-1]):
-            parents.pop()
-        yield f"{'  ' * len(parents)}{name.removeprefix(parents[-1])}: ", module
-        parents.append(f"{name}.")
 
 
 def as_module(x: Any) -> Module | None:

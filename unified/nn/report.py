@@ -6,8 +6,8 @@ from typing import Any
 from unified.core import nest
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
-from unified.nn.contents import unwrapped
-from unified.nn.module import Module, outline
+from unified.nn.contents import outline, unwrapped
+from unified.nn.module import Module
 from unified.tracing.context import TracingContext
 
 
