@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, get_args
 
 import unified as un
+from gradients.basis import columns, rows
 from gradients.forward import jvp
 from gradients.sources import Sources
 from gradients.transforms import Argnums, bound, fresh, grad, split_aux, vjp
@@ -68,70 +69,15 @@ def hvp(fn: Callable[[Any], Any], x: Any, v: Any) -> Any:
 def _by_rows(fn: Callable[[Any], Any], x: Any, chunk_size: int | None) -> tuple[Any, Any]:
     result, pullback, aux = vjp(fn, x, has_aux=True)
     targets = Sources(result)
-
-    def row(number: Tensor) -> Any:
-        return pullback(targets.arrange(_unit(number, specs=specs)))[0]
-
-    specs = _real_specs(targets.leaves, "result", "forward")
-    rows = Sources(_for_each_element(row, specs, 0, chunk_size))
-    blocks = [_split(y, specs, 0) for y in rows.leaves]
-    by_target = [rows.arrange([parts[i] for parts in blocks]) for i in range(len(specs))]
-    return targets.arrange(by_target), aux
+    blocks = rows(lambda seeds: pullback(targets.arrange(seeds))[0], targets.leaves, chunk_size)
+    return targets.arrange(blocks), aux
 
 
 def _by_columns(fn: Callable[[Any], Any], x: Any, chunk_size: int | None) -> tuple[Any, Any]:
     x = fresh(x)
     sources = Sources(x)
 
-    def column(number: Tensor) -> tuple[Any, Any]:
-        return jvp(fn, (x,), (sources.arrange(_unit(number, specs=specs)),), has_aux=True)[1:]
+    def pushforward(tangents: list[Tensor]) -> tuple[Any, ...]:
+        return jvp(fn, (x,), (sources.arrange(tangents),), has_aux=True)[1:]
 
-    specs = _real_specs(sources.leaves, "argument", "reverse")
-    result, aux = _for_each_element(column, specs, (-1, None), chunk_size)
-    columns = Sources(result)
-    return columns.arrange(
-        [sources.arrange(_split(y, specs, y.ndim - 1)) for y in columns.leaves]
-    ), aux
-
-
-def _real_specs(tensors: Sequence[Tensor], what: str, other_mode: str) -> tuple[TensorSpec, ...]:
-    for x in tensors:
-        if x.spec.kind != FLOAT:
-            raise DTypeError(
-                f"this Jacobian needs a real floating-point {what}, got {x.spec}; "
-                + (
-                    f'use mode="{other_mode}", or keep the real and imaginary parts apart'
-                    if x.spec.kind > FLOAT
-                    else "return it as a second value, with has_aux=True"
-                )
-            )
-    return tuple([x.spec for x in tensors])
-
-
-def _for_each_element(
-    fn: Callable[[Tensor], Any], specs: Sequence[TensorSpec], out_axes: Any, chunk_size: int | None
-) -> Any:
-    numbers = un.arange(sum(spec.size for spec in specs))
-    return un.vmap(fn, 0, out_axes, "same", chunk_size)(numbers)
-
-
-@composite
-def _unit(number: Tensor, *, specs: tuple[TensorSpec, ...]) -> list[Tensor]:
-    """Tensors that are 0 but for one element, counted through them all."""
-    return [
-        (un.arange(spec.size) + start == number).astype(spec.dtype).reshape(spec.shape)
-        for spec, start in zip(specs, _starts(specs), strict=False)
-    ]
-
-
-def _split(x: Tensor, specs: Sequence[TensorSpec], axis: int) -> list[Tensor]:
-    """One part of `x` for each spec, whose shape takes the place of `axis`."""
-    parts = un.split(x, _starts(specs)[1:-1], axis) if len(specs) > 1 else [x]
-    return [
-        part.reshape((*x.shape[:axis], *spec.shape, *x.shape[axis + 1 :]))
-        for part, spec in zip(parts, specs, strict=False)
-    ]
-
-
-def _starts(specs: Sequence[TensorSpec]) -> list[int]:
-    return [0, *itertools.accumulate(spec.size for spec in specs)]
+    return columns(pushforward, sources, chunk_size)

@@ -1,0 +1,187 @@
+"""Times per-example gradients, Jacobians and Hessian-vector products against torch.func and JAX.
+
+Every framework gets the same float32 network and data, and their results must agree. The exit
+status is 1 if they do not.
+"""
+
+import argparse
+import statistics
+import sys
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmarks import process
+from benchmarks.__main__ import CPU_ONLY
+from benchmarks.arrays import Arrays
+from benchmarks.measure import steady_seconds
+from benchmarks.report import table
+
+
+class Workload(NamedTuple):
+    transform: str
+    widths: tuple[int, ...]
+    batch: int
+
+
+WORKLOADS = {
+    "per-example-small": Workload("per_example", (32, 32, 32, 10), 32),
+    "per-example-large": Workload("per_example", (784, 256, 256, 10), 128),
+    "jacobian-small": Workload("jacobian", (16, 32, 32, 16), 1),
+    "jacobian-large": Workload("jacobian", (512, 1024, 1024, 512), 1),
+    "hvp-small": Workload("hvp", (32, 32, 32, 10), 32),
+    "hvp-large": Workload("hvp", (784, 1024, 1024, 10), 256),
+}
+
+
+class Library(NamedTuple):
+    """What the workloads need, as each framework spells it."""
+
+    tensor: Callable
+    linear: Callable
+    tanh: Callable
+    cross_entropy: Callable
+    vmap: Callable
+    grad: Callable
+    jvp: Callable
+    jacobian: Callable
+    compile: Callable
+    wait: Callable
+
+
+def _unified(traced: bool) -> Library:
+    import gradients as gr
+    import unified as un
+
+    return Library(
+        *(un.asarray, un.nn.linear, un.tanh, un.nn.cross_entropy),
+        *(un.vmap, gr.grad, gr.jvp, gr.jacobian),
+        compile=partial(un.function, strict=True) if traced else lambda fn: fn,
+        wait=lambda result: un.sync(),
+    )
+
+
+def _torch() -> Library:
+    import torch
+    from torch import func
+    from torch.nn import functional
+
+    return Library(
+        *(torch.tensor, functional.linear, torch.tanh, functional.cross_entropy),
+        *(func.vmap, func.grad, func.jvp, func.jacrev),
+        compile=lambda fn: fn,
+        wait=lambda result: None,
+    )
+
+
+def _jax() -> Library:
+    import jax
+    import jax.numpy as jnp
+
+    def cross_entropy(logits: Any, labels: Any) -> Any:
+        return -jnp.take_along_axis(jax.nn.log_softmax(logits), labels[:, None], 1).mean()
+
+    return Library(
+        *(jnp.asarray, lambda x, w, b: x @ w.T + b, jnp.tanh, cross_entropy),
+        *(jax.vmap, jax.grad, jax.jvp, jax.jacrev),
+        compile=jax.jit,
+        wait=jax.block_until_ready,
+    )
+
+
+FRAMEWORKS = {
+    "torch.func": (_torch, "torch"),
+    "unified": (partial(_unified, False), "jax"),
+    "jax.jit": (_jax, "jax"),
+    "un.function": (partial(_unified, True), "jax"),
+}
+RATIOS = {"eager vs torch.func": ("unified", "torch.func"), "traced vs jax.jit": ("un.function", "jax.jit")}
+
+
+def transformed(library: Library, transform: str) -> Callable:
+    """A function of (weights, inputs, labels, direction) that gives a list of tensors."""
+    _, linear, tanh, cross_entropy, vmap, grad, jvp, jacobian, _, _ = library
+
+    def network(weights: list, x: Any) -> Any:
+        for i in range(0, len(weights) - 2, 2):
+            x = tanh(linear(x, weights[i], weights[i + 1]))
+        return linear(x, weights[-2], weights[-1])
+
+    def loss(weights: list, x: Any, y: Any) -> Any:
+        return cross_entropy(network(weights, x), y)
+
+    def per_example(weights: list, x: Any, y: Any, direction: list) -> list:
+        one = grad(lambda weights, x, y: loss(weights, x[None], y[None]))
+        return vmap(one, (None, 0, 0))(weights, x, y)
+
+    def input_jacobian(weights: list, x: Any, y: Any, direction: list) -> list:
+        return [jacobian(lambda x: network(weights, x))(x[0])]
+
+    def hvp(weights: list, x: Any, y: Any, direction: list) -> list:
+        return jvp(grad(lambda weights: loss(weights, x, y)), (weights,), (direction,))[1]
+
+    return {"per_example": per_example, "jacobian": input_jacobian, "hvp": hvp}[transform]
+
+
+def measure(framework: str, workloads: list[str], seconds: float) -> dict[str, Any]:
+    """For each workload, the median time in ms and a random projection of each result."""
+    library, results = FRAMEWORKS[framework][0](), {}
+    for name in workloads:
+        transform, widths, batch = WORKLOADS[name]
+        make = Arrays(channels_last=False)
+        weights, direction = (
+            [library.tensor(x) for pair in pairwise(widths) for x in make.linear(*pair)]
+            for _ in range(2)
+        )
+        x = library.tensor(make.uniform(batch, widths[0]))
+        y = library.tensor(make.integers(batch, below=widths[-1]))
+        call = partial(library.compile(transformed(library, transform)), weights, x, y, direction)
+        arrays = map(np.asarray, call())
+        sketch = [float(np.linalg.norm(a @ make.uniform(a.shape[-1]))) for a in arrays]
+        time = steady_seconds(partial(_finished, call, library.wait), seconds)
+        results[name] = {"ms": 1e3 * time, "sketch": sketch}
+    return results
+
+
+def _finished(call: Callable, wait: Callable) -> None:
+    wait(call())
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.transforms", description=__doc__)
+    parser.add_argument("--workloads", nargs="+", choices=list(WORKLOADS), default=list(WORKLOADS))
+    parser.add_argument("--seconds", type=float, default=1.0, help="for each figure (default: 1)")
+    options = parser.parse_args()
+    results = {}
+    for framework, (_, module) in FRAMEWORKS.items():
+        arguments = framework, options.workloads, options.seconds
+        outcome = process.call(measure, *arguments, requires=[module], env=CPU_ONLY)
+        if outcome.status != "ok":
+            print(f"{outcome.log}error: {framework}: {outcome.reason}", file=sys.stderr)
+            return 1
+        results[framework] = outcome.value
+
+    rows, ratios = [["workload (ms)", *results, *RATIOS]], []
+    for name in options.workloads:
+        ms = {framework: result[name]["ms"] for framework, result in results.items()}
+        ratios.append([ms[peer] / ms[ours] for ours, peer in RATIOS.values()])
+        rows.append([name, *(f"{x:.3g}" for x in ms.values()), *(f"{x:.2f}x" for x in ratios[-1])])
+    means = [f"{statistics.geometric_mean(x):.2f}x" for x in zip(*ratios, strict=True)]
+    print(table([*rows, ["geometric mean", *[""] * len(results), *means]]))
+
+    status = 0
+    for name in options.workloads:
+        sketches = [result[name]["sketch"] for result in results.values()]
+        if not np.allclose(sketches, sketches[0], rtol=1e-3, atol=0):
+            print(f"error: the results of {name} disagree: {sketches}", file=sys.stderr)
+            status = 1
+    return status
+
+
+if __name__ == "__main__":
+    from benchmarks import transforms  # by its name, under which a child process can import it
+
+    sys.exit(transforms.main())
