@@ -98,7 +98,10 @@ FRAMEWORKS = {
     "jax.jit": (_jax, "jax"),
     "un.function": (partial(_unified, True), "jax"),
 }
-RATIOS = {"eager vs torch.func": ("unified", "torch.func"), "traced vs jax.jit": ("un.function", "jax.jit")}
+RATIOS = {
+    "eager vs torch.func": ("unified", "torch.func"),
+    "traced vs jax.jit": ("un.function", "jax.jit"),
+}
 
 
 def transformed(library: Library, transform: str) -> Callable:

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 import unified as un
 from gradients.forward import jvp
-from gradients.sources import Sources
 from gradients.transforms import vjp
 from unified.core import nest
 from unified.core.context import AbstractContext
@@ -131,15 +130,11 @@ class _Checker:
         direction = list(map(np.asarray, direction))
         weights = [self._like(y) for y in _evaluate(fn, self.point)]
         for mode in self.modes:
-            if whole := self._mismatch(fn, mode, direction, weights):
-                for i, name in enumerate(self.names):  # which argument is it?
-                    alone = [np.asarray(v * (i == j)) for j, v in enumerate(direction)]
-                    if part := self._mismatch(fn, mode, alone, weights):
-                        whole = f"in {name}, {part}"
-                        break
+            if mismatch := self._mismatch(fn, mode, direction, weights):
+                mismatch = self._culprit(fn, mode, direction, weights) or mismatch
                 raise GradientError(
-                    f"the {mode}-mode derivative{of} is wrong: {whole}. Check the gradient rules, "
-                    "and that the arguments are not at a kink"
+                    f"the {mode}-mode derivative{of} is wrong: {mismatch}. Check the gradient "
+                    "rules, and that the arguments are not at a kink"
                 )
 
         def forward(*xs: Tensor) -> list[Tensor]:
@@ -153,6 +148,19 @@ class _Checker:
         for mode in self.modes if order > 1 else ():
             derivative = forward if mode == "forward" else reverse
             self.check(derivative, order - 1, f" of the {mode}-mode derivative{of}")
+
+    def _culprit(self, fn: Flat, mode: str, direction: Arrays, weights: Arrays) -> str | None:
+        """The mismatch of the first argument that has one when the others are held still."""
+        point = list(map(un.asarray, self.point))
+        for i, name in enumerate(self.names):
+
+            def alone(x: Tensor, i: int = i) -> list[Tensor]:
+                return fn(*point[:i], x, *point[i + 1 :])
+
+            narrowed = dataclasses.replace(self, point=[self.point[i]])
+            if mismatch := narrowed._mismatch(alone, mode, [direction[i]], weights):
+                return f"in {name}, {mismatch}"
+        return None
 
     def _like(self, x: NDArray[Any]) -> NDArray[Any]:
         real, imaginary = self.noise.normal(size=(2, *x.shape))

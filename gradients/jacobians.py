@@ -1,20 +1,15 @@
 """Whole Jacobians and second derivatives, each from one batched pass."""
 
 import functools
-import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Literal, get_args
 
-import unified as un
 from gradients.basis import columns, rows
 from gradients.forward import jvp
 from gradients.sources import Sources
 from gradients.transforms import Argnums, bound, fresh, grad, split_aux, vjp
-from unified.core.dtypes import FLOAT
-from unified.core.errors import ArgumentError, DTypeError
-from unified.core.spec import TensorSpec
+from unified.core.errors import ArgumentError
 from unified.core.tensor import Tensor
-from unified.tracing.composite import composite
 
 Mode = Literal["reverse", "forward"]
 

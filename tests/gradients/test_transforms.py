@@ -172,7 +172,10 @@ def two_by_two(xp, x, p):
 def test_jacobians_of_nests_agree_with_jax(run, direction, chunk_size):
     p = {"s": np.array(2.0), "w": W}
     ours = gr.jacobian(functools.partial(two_by_two, un), (0, 1), False, direction, chunk_size)
-    actual, expected = run(ours, X, p), jax.jacobian(functools.partial(two_by_two, jnp), (0, 1))(X, p)
+    actual, expected = (
+        run(ours, X, p),
+        jax.jacobian(functools.partial(two_by_two, jnp), (0, 1))(X, p),
+    )
     assert jax.tree.structure(actual) == jax.tree.structure(expected)
     assert_close(tuple(un.tree.leaves(actual)), tuple(jax.tree.leaves(expected)))
 
@@ -190,7 +193,9 @@ def test_a_jacobian_runs_the_same_ops_at_any_size_and_draws_once(direction):
 
 
 def test_a_complex_result_in_forward_mode_and_argument_in_reverse():
-    assert_close(gr.jacobian(lambda x: un.exp(1j * x), mode="forward")(X), np.diag(1j * np.exp(1j * X)))
+    assert_close(
+        gr.jacobian(lambda x: un.exp(1j * x), mode="forward")(X), np.diag(1j * np.exp(1j * X))
+    )
     assert_close(gr.jacobian(un.abs)(np.array([3 + 4j])), [[0.6 + 0.8j]])
 
 

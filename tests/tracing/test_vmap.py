@@ -107,7 +107,9 @@ def test_per_example_gradients_of_a_module(run, chunk_size):
 def test_an_op_with_many_outputs_and_no_direct_rule():
     count = len(MAPPED) + 1
     names = tuple(f"y{i}" for i in range(count))
-    powers = Op("powers", lambda x, w: [x @ w * i for i in range(count)], outputs=names, internal=True)
+    powers = Op(
+        "powers", lambda x, w: [x @ w * i for i in range(count)], outputs=names, internal=True
+    )
 
     def total(g):
         return sum(i * gradient for i, gradient in enumerate(g))
@@ -159,7 +161,9 @@ def test_the_same_draws(chunk_size):
 def test_nested_randomness(outer, inner):
     draw = un.vmap(un.vmap(lambda x: un.random.uniform(2), randomness=inner), randomness=outer)
     values = np.concatenate([draw(X).numpy(), draw(X).numpy()])
-    assert len(np.unique(values)) == 4 * (4 if outer != "same" else 1) * (3 if inner != "same" else 1)
+    assert len(np.unique(values)) == 4 * (4 if outer != "same" else 1) * (
+        3 if inner != "same" else 1
+    )
 
 
 def test_dropout_masks_differ_and_reach_the_gradient():
@@ -224,7 +228,11 @@ def test_an_example_has_no_value_in_python_and_cannot_escape():
         (lambda: un.vmap(un.add)(X, 1.0), ValueError, "scalar; give it None"),
         (lambda: un.vmap(un.add)(X, nn.ReLU()), TypeError, "ReLU; give it None"),
         (lambda: un.vmap(un.add, None)(X, X), ValueError, "at least one"),
-        (lambda: un.vmap(un.add, (0,))(X, X), ValueError, "tuple of 1 in the place of a tuple of 2"),
+        (
+            lambda: un.vmap(un.add, (0,))(X, X),
+            ValueError,
+            "tuple of 1 in the place of a tuple of 2",
+        ),
         (lambda: un.vmap(un.exp, ((0, 0),))(X), TypeError, "an axis is an integer"),
         (lambda: un.vmap(un.exp, 2)(X), IndexError, "axis 2"),
         (lambda: un.vmap(un.exp, 0, 2)(X), IndexError, "axis 2"),
