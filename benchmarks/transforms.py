@@ -25,11 +25,13 @@ class Workload(NamedTuple):
     transform: str
     widths: tuple[int, ...]
     batch: int
+    channels: tuple[int, ...] = ()  # of 3 x 3 convolutions with stride 2, on 31 x 31 images
 
 
 WORKLOADS = {
     "per-example-small": Workload("per_example", (32, 32, 32, 10), 32),
     "per-example-large": Workload("per_example", (784, 256, 256, 10), 128),
+    "per-example-conv": Workload("per_example", (32 * 7 * 7, 10), 128, (3, 16, 32)),
     "jacobian-small": Workload("jacobian", (16, 32, 32, 16), 1),
     "jacobian-large": Workload("jacobian", (512, 1024, 1024, 512), 1),
     "hvp-small": Workload("hvp", (32, 32, 32, 10), 32),
@@ -42,6 +44,7 @@ class Library(NamedTuple):
 
     tensor: Callable
     linear: Callable
+    conv: Callable
     tanh: Callable
     cross_entropy: Callable
     vmap: Callable
@@ -57,7 +60,7 @@ def _unified(traced: bool) -> Library:
     import unified as un
 
     return Library(
-        *(un.asarray, un.nn.linear, un.tanh, un.nn.cross_entropy),
+        *(un.asarray, un.nn.linear, un.nn.conv2d, un.tanh, un.nn.cross_entropy),
         *(un.vmap, gr.grad, gr.jvp, gr.jacobian),
         compile=partial(un.function, strict=True) if traced else lambda fn: fn,
         wait=lambda result: un.sync(),
@@ -70,7 +73,7 @@ def _torch() -> Library:
     from torch.nn import functional
 
     return Library(
-        *(torch.tensor, functional.linear, torch.tanh, functional.cross_entropy),
+        *(torch.tensor, functional.linear, functional.conv2d, torch.tanh, functional.cross_entropy),
         *(func.vmap, func.grad, func.jvp, func.jacrev),
         compile=lambda fn: fn,
         wait=lambda result: None,
@@ -81,11 +84,14 @@ def _jax() -> Library:
     import jax
     import jax.numpy as jnp
 
+    def conv(x: Any, w: Any, b: Any, stride: int) -> Any:
+        return jax.lax.conv(x, w, (stride, stride), "VALID") + b[:, None, None]
+
     def cross_entropy(logits: Any, labels: Any) -> Any:
         return -jnp.take_along_axis(jax.nn.log_softmax(logits), labels[:, None], 1).mean()
 
     return Library(
-        *(jnp.asarray, lambda x, w, b: x @ w.T + b, jnp.tanh, cross_entropy),
+        *(jnp.asarray, lambda x, w, b: x @ w.T + b, conv, jnp.tanh, cross_entropy),
         *(jax.vmap, jax.grad, jax.jvp, jax.jacrev),
         compile=jax.jit,
         wait=jax.block_until_ready,
@@ -106,12 +112,12 @@ RATIOS = {
 
 def transformed(library: Library, transform: str) -> Callable:
     """A function of (weights, inputs, labels, direction) that gives a list of tensors."""
-    _, linear, tanh, cross_entropy, vmap, grad, jvp, jacobian, _, _ = library
+    _, linear, conv, tanh, cross_entropy, vmap, grad, jvp, jacobian, _, _ = library
 
     def network(weights: list, x: Any) -> Any:
-        for i in range(0, len(weights) - 2, 2):
-            x = tanh(linear(x, weights[i], weights[i + 1]))
-        return linear(x, weights[-2], weights[-1])
+        for w, b in zip(weights[:-2:2], weights[1::2], strict=False):
+            x = tanh(linear(x, w, b) if w.ndim == 2 else conv(x, w, b, 2))
+        return linear(x.reshape(len(x), -1) if x.ndim == 4 else x, *weights[-2:])
 
     def loss(weights: list, x: Any, y: Any) -> Any:
         return cross_entropy(network(weights, x), y)
@@ -133,20 +139,23 @@ def measure(framework: str, workloads: list[str], seconds: float) -> dict[str, A
     """For each workload, the median time in ms and a random projection of each result."""
     library, results = FRAMEWORKS[framework][0](), {}
     for name in workloads:
-        transform, widths, batch = WORKLOADS[name]
-        make = Arrays(channels_last=False)
-        weights, direction = (
-            [library.tensor(x) for pair in pairwise(widths) for x in make.linear(*pair)]
-            for _ in range(2)
-        )
-        x = library.tensor(make.uniform(batch, widths[0]))
-        y = library.tensor(make.integers(batch, below=widths[-1]))
+        workload, make = WORKLOADS[name], Arrays(channels_last=False)
+        transform, widths, batch, channels = workload
+        weights, direction = (list(map(library.tensor, _weights(workload, make))) for _ in range(2))
+        x = make.images(batch, channels[0], 31) if channels else make.uniform(batch, widths[0])
+        x, y = library.tensor(x), library.tensor(make.integers(batch, below=widths[-1]))
         call = partial(library.compile(transformed(library, transform)), weights, x, y, direction)
         arrays = map(np.asarray, call())
         sketch = [float(np.linalg.norm(a @ make.uniform(a.shape[-1]))) for a in arrays]
         time = steady_seconds(partial(_finished, call, library.wait), seconds)
         results[name] = {"ms": 1e3 * time, "sketch": sketch}
     return results
+
+
+def _weights(workload: Workload, make: Arrays) -> list[np.ndarray]:
+    layers = [make.conv(*pair, 3) for pair in pairwise(workload.channels)]
+    layers += [make.linear(*pair) for pair in pairwise(workload.widths)]
+    return [x for layer in layers for x in layer]
 
 
 def _finished(call: Callable, wait: Callable) -> None:

@@ -95,6 +95,9 @@ class ForwardContext(AbstractContext):
             self._reads[variable] = value.serial, stand_in
         return self._reads[variable][1]
 
+    def cut(self) -> None:
+        """No step ends inside a derivative."""
+
     def tracks(self, tensor: Tensor) -> bool:
         return tensor.serial in self._tangents or self.parent.tracks(tensor)
 
@@ -109,16 +112,15 @@ def jvp(
     """
     if not (isinstance(primals, tuple | list) and isinstance(tangents, tuple | list)):
         raise DTypeError("jvp takes a tuple of arguments and one of tangents: jvp(f, (x,), (v,))")
-    context, arguments = ForwardContext(), []
-    for x, tangent in pairs(primals, tangents, "tangents"):
-        if tangent is not None and (module := as_module(x)) is not None:
-            for variable, part in pairs(module.parameter_dict(), tangent, "tangents"):
-                if part is not None:
-                    context.attach(variable, _fitted(part, variable))
-        elif tangent is not None:
-            x = renewed(x, "give this argument None as its tangent")
-            context.attach(x, _fitted(tangent, x))
-        arguments.append(x)
+    given, context = list(pairs(primals, tangents, "tangents")), ForwardContext()
+    moving = renewed([None if t is None else x for x, t in given], "give it None as its tangent")
+    arguments = [old if x is None else x for x, (old, _) in zip(moving, given, strict=True)]
+    for x, (_, tangent) in zip(moving, given, strict=True):
+        module = as_module(x)
+        tensors = x if module is None else module.parameter_dict()
+        for tensor, part in pairs(tensors, tangent, "tangents"):
+            if tensor is not None and part is not None:
+                context.attach(tensor, _fitted(part, tensor))
     with context:
         result, *aux = split_aux(fn(*nest.unflatten(nest.flatten(primals)[1], arguments)), has_aux)
         leaves, structure = nest.flatten(result)

@@ -7,7 +7,9 @@ from typing import Any, Literal, get_args
 from gradients.basis import columns, rows
 from gradients.forward import jvp
 from gradients.sources import Sources
-from gradients.transforms import Argnums, bound, fresh, grad, split_aux, vjp
+from gradients.transforms import Argnums, bound, grad, renewed, split_aux, vjp
+from unified.core import nest
+from unified.core.thread import current
 from unified.core.errors import ArgumentError
 from unified.core.tensor import Tensor
 
@@ -58,6 +60,7 @@ def hessian(
 
 def hvp(fn: Callable[[Any], Any], x: Any, v: Any) -> Any:
     """The Hessian of the scalar function `fn` at `x`, times `v`, without building the Hessian."""
+    current.context.cut()  # as a tape does, so that a solver's loop repeats one program
     return jvp(grad(fn), (x,), (v,))[1]
 
 
@@ -69,7 +72,8 @@ def _by_rows(fn: Callable[[Any], Any], x: Any, chunk_size: int | None) -> tuple[
 
 
 def _by_columns(fn: Callable[[Any], Any], x: Any, chunk_size: int | None) -> tuple[Any, Any]:
-    x = fresh(x)
+    leaves, structure = nest.flatten(x)
+    x = nest.unflatten(structure, renewed(leaves))
     sources = Sources(x)
 
     def pushforward(tangents: list[Tensor]) -> tuple[Any, ...]:

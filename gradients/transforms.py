@@ -12,26 +12,28 @@ from unified.core.errors import ArgumentError, DTypeError, ShapeError
 from unified.core.pairing import pairs
 from unified.core.tensor import Tensor
 from unified.nn.module import as_module
+from unified.tracing.composite import composite
 
 Argnums: TypeAlias = int | Sequence[int]
 
 
-def renewed(x: Any, fix: str = "leave this argument out of argnums") -> Tensor:
-    """`x` with a new identity, so that its other uses do not count as this argument."""
-    tensor = un.asarray(x)
-    if tensor.spec.kind < FLOAT:
-        raise DTypeError(
-            f"a gradient needs a floating-point argument, got {tensor.spec}; write 3.0 for 3, "
-            f"or {fix}"
-        )
-    return un.positive(tensor)
+@composite
+def _copies(*tensors: Tensor, fix: str) -> list[Tensor]:
+    for x in tensors:
+        if x.spec.kind < FLOAT:
+            raise DTypeError(
+                f"a gradient needs a floating-point argument, got {x.spec}; write 3.0 for 3, "
+                f"or {fix}"
+            )
+    return list(map(un.positive, tensors))
 
 
-def fresh(arguments: Any) -> Any:
-    """A nest of tensors and modules, with each tensor renewed."""
-    leaves, structure = nest.flatten(arguments)
-    leaves = [x if x is None or as_module(x) is not None else renewed(x) for x in leaves]
-    return nest.unflatten(structure, leaves)
+def renewed(leaves: list[Any], fix: str = "leave this argument out of argnums") -> list[Any]:
+    """With a new identity for each tensor, so that its other uses do not count as this argument."""
+    places = [i for i, x in enumerate(leaves) if x is not None and as_module(x) is None]
+    copies = _copies(*[leaves[i] for i in places], fix=fix) if places else ()
+    new = dict(zip(places, copies, strict=True))
+    return [new.get(i, x) for i, x in enumerate(leaves)]
 
 
 def split_aux(value: Any, has_aux: bool) -> Sequence[Any]:
@@ -64,10 +66,10 @@ def bound(
 def recorded(fn: Callable[[Any], Any], x: Any, persistent: bool = False) -> tuple[Tape, Any, Any]:
     """A tape of `fn` at `x`, the sources that it watched, and the result."""
     with Tape(persistent, watch_variables=False) as tape:
-        sources = fresh(x)
-        tape.watch(sources)
-        # `fn` gets containers of its own, which it may change.
-        leaves, structure = nest.flatten(sources)
+        leaves, structure = nest.flatten(x)
+        leaves = renewed(leaves)
+        tape.watch(leaves)
+        sources = nest.unflatten(structure, leaves)  # not `fn`'s containers, which it may change
         return tape, sources, fn(nest.unflatten(structure, leaves))
 
 
