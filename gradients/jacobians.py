@@ -9,9 +9,9 @@ from gradients.forward import jvp
 from gradients.sources import Sources
 from gradients.transforms import Argnums, bound, grad, renewed, split_aux, vjp
 from unified.core import nest
-from unified.core.thread import current
 from unified.core.errors import ArgumentError
 from unified.core.tensor import Tensor
+from unified.core.thread import current
 
 Mode = Literal["reverse", "forward"]
 

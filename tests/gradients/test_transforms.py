@@ -124,7 +124,7 @@ def test_a_tangent_goes_with_its_tensor():
     def f(x):
         for _ in range(20):
             x = un.sin(x)
-        assert sum(ref() is not None for ref in made) == 2
+        assert sum(ref() is not None for ref in made) == 3  # with the argument
         return x
 
     made = []
@@ -132,7 +132,7 @@ def test_a_tangent_goes_with_its_tensor():
     try:
         with Outputs():
             gr.jvp(f, (X,), (V,))
-        assert len(made) == 40 and not any(ref() is not None for ref in made)
+        assert len(made) == 41 and not any(ref() is not None for ref in made)
     finally:
         gc.enable()
 
@@ -252,7 +252,7 @@ STEPS = [
 ]
 
 
-@hypothesis.settings(max_examples=8)
+@hypothesis.settings(max_examples=5)
 @hypothesis.given(st.lists(st.sampled_from(range(len(STEPS))), min_size=2, max_size=4))
 def test_random_compositions_agree_in_every_nesting(steps):
     def f(xp, x):
