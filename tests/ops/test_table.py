@@ -11,8 +11,9 @@ from unified.core.op import OPS
 from unified.tracing.batching import MAPPED
 
 BUILT_IN = dict(OPS)
-# They act on variables, and have test files of their own.
-STATEFUL = {"assign", "random"}
+# They act on variables, on the host or inside another op, and have test files of their own.
+UNLISTED = {"assign", "random", "callback", "successor", "note_failure"}
+UNLISTED |= {op.name for op in MAPPED}
 
 
 def weighted(row):
@@ -102,4 +103,4 @@ def test_every_op_is_run_by_some_row():
             if row.differentiable:
                 function = tape_slope(tape_slope(weighted(row)[0], direction), direction)
             function(*map(un.asarray, inputs))
-    assert BUILT_IN.keys() - set(log.names) == STATEFUL | {op.name for op in MAPPED}
+    assert BUILT_IN.keys() - set(log.names) == UNLISTED
