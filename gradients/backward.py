@@ -1,24 +1,38 @@
 """The one backward walk."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeAlias
 
 import unified as un
-from gradients.joint import JointRule
+from gradients.joint import Flags, JointRule
+from gradients.masks import MOVING, SELECTING, Gradient, Slopes, mask_before
 from gradients.record import Entry
-from unified.core.dtypes import COMPLEX
+from gradients.saved import Saved
+from unified.core.dtypes import COMPLEX, float32
 from unified.core.errors import GradientError, ShapeError
-from unified.core.op import Op
-from unified.core.spec import TensorSpec
+from unified.core.op import Family, Op
+from unified.core.spec import TensorSpec, spec_of
 from unified.core.tensor import Tensor
 from unified.core.thread import autocast
+from unified.ops.markers import CUSTOM_CLOSURE
+
+Gradients: TypeAlias = Sequence[Tensor | None]
+# The inputs' gradients for a `custom_gradient`, from its outputs' and which inputs need one.
+Ask: TypeAlias = Callable[[Entry, Gradients, Flags], Gradients]
+# Sees what a rule was given, and what it gave one input.
+Inspect: TypeAlias = Callable[[Entry, Gradients, Tensor], None]
+
+_MASKED = SELECTING | MOVING
 
 
 @autocast(enabled=False)  # the forward pass has recorded its own casts
 def walk(
     entries: Sequence[Entry],
-    saved: Sequence[Tensor],
+    kept: Sequence[Tensor],
     seeds: Iterable[tuple[int, Tensor]],
     sources: Sequence[Sequence[int]],
+    ask: Ask,
+    inspect: Inspect | None = None,
 ) -> list[Tensor | None]:
     """The gradient of each source, which is a group of slots, given the gradients of some slots.
 
@@ -26,81 +40,123 @@ def walk(
     into the direction of steepest ascent, as in PyTorch.
     """
     wanted = {slot for group in sources for slot in group}
-    needed = _depending_on(wanted, entries)
-    gradients: dict[int, Tensor] = {}
+    needed, saved = depending_on(wanted, entries), Saved(entries, kept)
+    gradients: dict[Any, Gradient] = {}  # by slot
     for slot, seed in seeds:
-        _accumulate(gradients, slot, un.conj(seed))
+        _accumulate(gradients, slot, Gradient(un.conj(seed)))
     for entry in reversed(entries):
-        _step_back(entry, saved, gradients, needed, wanted)
-    totals: dict[int, Tensor] = {}
+        arrived = [
+            gradients.get(slot) if slot in wanted else gradients.pop(slot, None)
+            for slot in entry.flows[entry.arity :]
+        ]
+        need = tuple([slot in needed for slot in entry.flows[: entry.arity]])
+        if any(need) and any(arrived):
+            for i, gradient in _step_back(entry, arrived, need, saved, ask):
+                if inspect:
+                    inspect(entry, _values(arrived), gradient.cleaned().value)
+                _accumulate(gradients, entry.flows[i], gradient)
+    totals: dict[int, Gradient] = {}
     for source, group in enumerate(sources):
         for slot in group:
             if slot in gradients:
-                _accumulate(totals, source, un.conj(gradients[slot]))
-    return [totals.get(source) for source in range(len(sources))]
+                _accumulate(totals, source, gradients[slot])
+    results = _values(map(totals.get, range(len(sources))))
+    return [None if gradient is None else un.conj(gradient) for gradient in results]
 
 
-def _depending_on(slots: set[int], entries: Sequence[Entry]) -> set[int]:
+def depending_on(slots: Iterable[int], entries: Sequence[Entry]) -> set[int]:
+    """These slots, and those from which a gradient can reach them."""
     reached = set(slots)
     for entry in entries:
-        arity = entry.arity
-        if not reached.isdisjoint(entry.slots[:arity]):
-            reached.update(slot for slot in entry.slots[arity:] if slot is not None)
+        if not reached.isdisjoint(entry.flows[: entry.arity]):
+            reached.update(slot for slot in entry.flows[entry.arity :] if slot is not None)
     return reached
 
 
-def _accumulate(gradients: dict[int, Tensor], slot: int, gradient: Tensor) -> None:
-    gradients[slot] = gradients[slot] + gradient if slot in gradients else gradient
+def _accumulate(gradients: dict[Any, Gradient], slot: int | None, gradient: Gradient) -> None:
+    gradients[slot] = gradients[slot].plus(gradient) if slot in gradients else gradient
+
+
+def _values(gradients: Iterable[Gradient | None]) -> list[Tensor | None]:
+    return [gradient.cleaned().value if gradient else None for gradient in gradients]
 
 
 def _step_back(
-    entry: Entry,
-    saved: Sequence[Tensor],
-    gradients: dict[int, Tensor],
-    needed: set[int],
-    wanted: set[int],
-) -> None:
-    op, attrs, rule, arity, slots, specs, places = entry
-    arrived = [
-        None
-        if slot is None
-        else gradients.get(slot)
-        if slot in wanted
-        else gradients.pop(slot, None)
-        for slot in slots[arity:]
-    ]
-    inputs = [
-        (i, slot) for i, slot in enumerate(slots[:arity]) if slot is not None and slot in needed
-    ]
-    if not inputs or all(gradient is None for gradient in arrived):
-        return
+    entry: Entry, arrived: list[Gradient | None], need: Flags, saved: Saved, ask: Ask
+) -> Iterator[tuple[int, Gradient]]:
+    """The gradient of each input that needs and gets one, with its position."""
+    op, rule, arity = entry.op, entry.rule, entry.arity
     if rule is None:
         raise GradientError(
             f"the op {op} has no gradient rule; give it one with gr.register, or declare it "
             "gr.not_differentiable"
         )
-    if isinstance(rule, JointRule):
-        kept = [saved[place] for place in places if place is not None]
-        need = tuple(slot in needed for slot in slots[:arity])
-        results = rule.backward(arrived, need, kept[:arity], kept[arity:], attrs)
-        for i, slot in inputs:
-            if (result := results[i]) is not None:
-                _accumulate(gradients, slot, result)
+    first = next(filter(None, arrived))
+    tensors: list[Any] = saved.of(entry, first.value)
+    positions = [i for i, needed in enumerate(need) if needed]
+    if len(arrived) == 1 and (op.family is Family.ELEMENTWISE or op.name in _MASKED):
+        first = first if op.family is Family.ELEMENTWISE else first.cleaned()
+        for i in positions:
+            if gradient := _masked_step(entry, i, first, tensors):
+                yield i, gradient
         return
-    for i, spec in enumerate(specs[arity:]):
-        if arrived[i] is None and i not in rule.unused_gradients:
-            arrived[i] = un.zeros(spec.shape, spec.dtype)
-    tensors = [None if place is None else saved[place] for place in places]
-    for i, slot in inputs:
-        vjp = rule.vjp(i)
-        assert vjp is not None  # or the slot would not have been recorded
-        gradient = vjp(tuple(arrived) if len(arrived) > 1 else arrived[0], i, tensors, specs, attrs)
-        if gradient is not None:
-            _accumulate(gradients, slot, fit(un.asarray(gradient), specs[i], op))
+    given = _values(arrived)
+    if op is CUSTOM_CLOSURE:
+        results = ask(entry, given, need)
+    elif isinstance(rule, JointRule):
+        results = rule.backward(given, need, tensors[:arity], tensors[arity:], entry.attrs)
+    else:
+        for i, spec in enumerate(entry.specs[arity:]):
+            if given[i] is None and i not in rule.unused_gradients:
+                given[i] = un.zeros(spec.shape, spec.dtype)
+        g = tuple(given) if len(given) > 1 else given[0]
+        results = [_vjp(entry, i, g, tensors) if need[i] else None for i in range(arity)]
+    for i in positions:
+        if (result := results[i]) is not None:
+            yield i, Gradient(fit(result, entry.specs[i], op))
+
+
+def _vjp(entry: Entry, i: int, g: Any, tensors: Gradients) -> Tensor | None:
+    vjp = entry.rule and entry.rule.vjp(i)
+    assert vjp  # or no gradient would flow to this input
+    result = vjp(g, i, tensors, entry.specs, entry.attrs)
+    return None if result is None else un.asarray(result)
+
+
+def _masked_step(entry: Entry, i: int, arrived: Gradient, tensors: Gradients) -> Gradient | None:
+    """One input's gradient, for an op that a mask passes through.
+
+    A chain of elementwise ops mixes no positions, so it is cleaned only once, at its end.
+    """
+    op, spec, (value, mask, spoiled) = entry.op, entry.specs[i], arrived
+    if mask and not spoiled and op.name not in _MASKED:
+        with Slopes(tensors) as slopes:
+            result = _vjp(entry, i, value, tensors)
+        spoiled = result is not None and result.serial in slopes.reached
+    else:
+        result = _vjp(entry, i, value, tensors)
+    if result is None:
+        return None
+    broadcast = spec.shape != value.shape
+    if spoiled and broadcast:
+        if result.shape == value.shape:  # or the rule has summed by itself
+            result = Gradient(result, mask, spoiled).cleaned().value
+        spoiled = False
+
+    def pull(weights: Tensor) -> Tensor:
+        pulled = _vjp(entry, i, weights, tensors) if op.name in _MASKED else weights
+        assert pulled is not None
+        return fit(pulled, spec_of(spec.shape, float32), op)
+
+    if broadcast or op.name in _MASKED:
+        mask = mask_before(entry, mask, pull)
+    return Gradient(fit(result, spec, op), mask, spoiled)
 
 
 def fit(gradient: Tensor, spec: TensorSpec, op: Op) -> Tensor:
     """Undo the broadcasting and promotion that an input of this spec went through."""
+    if gradient.spec is spec:
+        return gradient
     if gradient.shape != spec.shape:
         extra = gradient.ndim - len(spec.shape)
         pairs = list(zip(spec.shape, gradient.shape[max(extra, 0) :], strict=False))

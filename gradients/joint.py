@@ -27,9 +27,10 @@ class JointRule(Rule):
     outputs, which are the values that `backward` would otherwise have to compute again.
     """
 
-    def __init__(self, op: Op, backward: Backward, prepare: Prepare) -> None:
+    def __init__(self, op: Op, backward: Backward, prepare: Prepare | None = None) -> None:
         super().__init__(op, [lambda g: g], unused_gradients=())
-        self.backward, self.prepare = backward, prepare
+        self.backward = backward
+        self.prepare = prepare or (lambda specs, _, attrs: Program.of_op(op, specs, attrs))
         self.unused_inputs = self.unused_outputs = ()
 
 

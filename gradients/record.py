@@ -2,12 +2,15 @@
 
 Each tracked tensor has a slot, and each saved tensor a place in the tape's list. Both are
 numbered in order of arrival, so the same code always gives the same numbers.
+
+A tensor that has no gradient, but whose history matters, has a negative slot (~n for n). It lies
+past a cut such as `argmax`, which `explain` looks for, or is to be recomputed.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias, TypeGuard
 
 from gradients.joint import JointRule, prepared
 from gradients.registry import Rule, registry
@@ -16,30 +19,78 @@ from unified.core.op import Attrs, Op
 from unified.core.program import Node, Program
 from unified.core.spec import TensorSpec
 from unified.core.trie import Step, Trie
+from unified.ops.markers import CHECKPOINT_BEGIN, CHECKPOINT_END, CUSTOM_CLOSURE
+
+Slots: TypeAlias = tuple[int | None, ...]
+
+
+def is_tracked(slot: int | None) -> TypeGuard[int]:
+    return slot is not None and slot >= 0
 
 
 class Entry(NamedTuple):
-    """One op for the backward walk. The last three fields cover its inputs, then its outputs."""
+    """One op. The last four fields cover its inputs, then its outputs."""
 
     op: Op
     attrs: Attrs
     rule: Rule | None
     arity: int
-    slots: tuple[int | None, ...]
+    step: int  # the first slot of the op or program that it is part of
+    region: int | None  # the first slot of the checkpoint that recomputes it
+    slots: Slots
+    flows: Slots  # the slots again, where a gradient passes
     specs: tuple[TensorSpec, ...]
-    saved: tuple[int | None, ...]
+    saved: Slots  # places
+
+    @property
+    def key(self) -> int:
+        """Unlike that of any other entry on the tape."""
+        assert self.slots[-1] is not None
+        return self.slots[-1]
+
+    @property
+    def cuts(self) -> bool:
+        """Whether a tracked input gives an output that is not tracked."""
+        inputs, outputs = self.slots[: self.arity], self.flows[self.arity :]
+        return None in outputs and any(map(is_tracked, inputs))
+
+
+class Region(NamedTuple):
+    """An open checkpoint. It can recompute the slots from `start` on, apart from `foreign` ones."""
+
+    start: int
+    foreign: frozenset[int] = frozenset()
+
+    def computes(self, slot: int | None) -> bool:
+        return slot is not None and max(slot, ~slot) >= self.start and slot not in self.foreign
+
+    def without(self, *slots: int) -> Region:
+        return Region(self.start, self.foreign.union(slots))
 
 
 class Record(Step):
     """The steps before, then one more: a watched tensor, an op, or a whole program."""
 
-    __slots__ = ("direct", "entries", "keep", "program", "results", "saved", "slots", "track")
+    __slots__ = (
+        "cuts",
+        "direct",
+        "entries",
+        "keep",
+        "program",
+        "region",
+        "results",
+        "saved",
+        "slots",
+        "track",
+    )
 
     def __init__(self, previous: Self | None = None) -> None:
         super().__init__(previous)
         self.slots: int = previous.slots if previous else 0  # totals
         self.saved: int = previous.saved if previous else 0
+        self.region: Region | None = previous.region if previous else None
         self.entries: list[Entry] = []
+        self.cuts = False
         self.program: Program  # to run in place of the one called: it also returns what is kept
         self.direct = False  # whether the op itself can run instead
         self.results = 0  # how many of the program's outputs the caller gets
@@ -48,8 +99,10 @@ class Record(Step):
 
     def watching(self, spec: TensorSpec) -> Record:
         """One step longer, for a tensor that gets the slot `self.slots`."""
-        step = self.next[spec] = type(self)(self)
+        step = type(self)(self)
+        step.region = self.region and self.region.without(self.slots)
         step.slots += 1
+        self.next[spec] = step  # only now, as another thread may take it at once
         records.grew()
         return step
 
@@ -60,62 +113,89 @@ class Record(Step):
         operands: Sequence[int | TensorSpec],
         specs: Sequence[TensorSpec],
     ) -> Record:
-        """One step longer. An operand is its slot, or its spec if it is not tracked."""
-        step = self.next[op, attrs, *operands] = type(self)(self)
-        program = op if isinstance(op, Program) else Program.of_op(op, tuple(specs), attrs)
+        """One step longer. An operand is its slot, or its spec if it has none."""
+        step = type(self)(self)
+        original = op if isinstance(op, Program) else Program.of_op(op, tuple(specs), attrs)
         slots = [x if isinstance(x, int) else None for x in operands]
-        original, program = program, prepared(program, [slot is not None for slot in slots])
+        # A program may be recorded by itself, with inputs in slots that no step handed out.
+        step.slots = max([self.slots, *[slot + 1 for slot in slots if slot is not None]])
+        program = prepared(original, list(map(is_tracked, slots)))
         step.direct = isinstance(op, Op) and program is original
         step.results = len(original.outputs)
         saved: dict[int, int] = {}
         for node in program.nodes:
-            step._add(node, program, slots, saved)
+            step._add(node, program, slots, saved, self.slots)
         step.saved += len(saved)
+        step.cuts = any(entry.cuts for entry in step.entries)
         outputs = [*program.outputs]
-        outputs += sorted(saved.keys() - range(program.arity) - set(outputs))
-        step.program = program.with_outputs(outputs)
+        extra = sorted(saved.keys() - range(program.arity) - set(outputs))
+        outputs += extra
+        step.program = program.with_outputs(outputs) if extra else program
         position = {value: i for i, value in enumerate([*range(program.arity), *outputs])}
         step.keep = tuple(position[value] for value in saved)
         step.track = tuple(
             (i, slot) for i, v in enumerate(outputs) if (slot := slots[v]) is not None
         )
+        self.next[op, attrs, *operands] = step
         records.grew(1 + len(step.entries))
         return step
 
     def _add(
-        self, node: Node, program: Program, slots: list[int | None], saved: dict[int, int]
+        self,
+        node: Node,
+        program: Program,
+        slots: list[int | None],
+        saved: dict[int, int],
+        first: int,
     ) -> None:
-        rule = registry.rules.get(node.op)
-        flows = [
-            slots[value] is not None and (rule is None or rule.vjp(i) is not None)
-            for i, value in enumerate(node.inputs)
-        ]
-        for value in node.outputs:
-            tracked = any(flows) and program.specs[value].kind >= FLOAT
-            slots.append(self.slots if tracked else None)
-            self.slots += tracked
-        if all(slots[value] is None for value in node.outputs):
+        op, arity, rule = node.op, len(node.inputs), registry.rules.get(node.op)
+        inputs = [slots[value] for value in node.inputs]
+        if op is CHECKPOINT_BEGIN:  # one inside another is part of it
+            self.region = self.region or Region(self.slots)
+        if not node.outputs or (not self.region and inputs.count(None) == arity):
+            slots += [None] * len(node.outputs)
             return
-        vjps = {rule.vjp(i) for i, flow in enumerate(flows) if flow} if rule else set()
-        kept = {position for vjp in vjps if vjp for position in vjp.keeps(len(node.inputs))}
-        values = node.inputs + node.outputs
-        if isinstance(rule, JointRule):
+        flowing = [i for i, x in enumerate(inputs) if is_tracked(x) and (not rule or rule.vjp(i))]
+        outputs = [
+            slot if flowing and program.specs[value].kind >= FLOAT else ~slot
+            for slot, value in enumerate(node.outputs, self.slots)
+        ]
+        slots += outputs
+        self.slots += len(outputs)
+        flows: list[int | None] = [None] * arity
+        flows += [slot if slot >= 0 else None for slot in outputs]
+        for i in flowing:
+            flows[i] = inputs[i]
+
+        values, region = node.inputs + node.outputs, self.region
+        if region and (op is CUSTOM_CLOSURE or op.has_effect(node.attrs)):
+            self.region, region = region.without(*outputs), None  # it cannot run again
+        if region:
+            kept = {i for i, slot in enumerate(inputs) if not region.computes(slot)}
+            if op is CHECKPOINT_END and inputs[0] == ~region.start:
+                self.region = None
+        elif not rule or max(outputs) < 0:
+            kept = set()
+        elif isinstance(rule, JointRule):
             kept = set(range(len(values)))
-        flows += [True] * len(node.outputs)
+        else:
+            kept = {i for vjp in set(map(rule.vjp, flowing)) if vjp for i in vjp.keeps(arity)}
+        places = tuple(
+            saved.setdefault(value, self.saved + len(saved)) if i in kept else None
+            for i, value in enumerate(values)
+        )
         self.entries.append(
             Entry(
-                node.op,
+                op,
                 node.attrs,
                 rule,
-                len(node.inputs),
-                slots=tuple(
-                    slots[v] if flow else None for v, flow in zip(values, flows, strict=True)
-                ),
+                arity,
+                step=first,
+                region=region.start if region else None,
+                slots=(*inputs, *outputs),
+                flows=tuple(flows),
                 specs=tuple(program.specs[value] for value in values),
-                saved=tuple(
-                    saved.setdefault(value, self.saved + len(saved)) if i in kept else None
-                    for i, value in enumerate(values)
-                ),
+                saved=places,
             )
         )
 

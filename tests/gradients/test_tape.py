@@ -10,7 +10,7 @@ import pytest
 
 import gradients as gr
 import unified as un
-from tests.support import assert_close
+from tests.support import OpLog, assert_close
 from unified import nn
 
 
@@ -101,12 +101,12 @@ def test_output_gradients_follow_the_nesting_of_the_targets():
 
     assert gradient({"b": un.asarray([0.0, 1.0]), "a": un.asarray([1.0, 0.0])}) == [2, 3]
     assert gradient({"a": [1.0, 0.0], "b": None}) == [5, 3]
-    with pytest.raises(un.ArgumentError, match="nested like"):
+    with pytest.raises(un.ArgumentError, match="has the keys"):
         gradient({"a": None, "c": None})
 
 
 @pytest.mark.parametrize(
-    ("weights", "message"), [([np.ones(3), None], "does not fit"), ([1.0], "nested like")]
+    ("weights", "message"), [([np.ones(3), None], "does not fit"), ([1.0], "a list of 1")]
 )
 def test_output_gradients_that_do_not_fit_raise(mode, weights, message):
     gradients = taped(lambda x, y: [x * y, x], output_gradients=weights)
@@ -422,3 +422,53 @@ def test_bad_input_says_what_to_do(call, kind, advice):
     with pytest.raises(kind, match=advice) as raised:
         call()
     assert __file__ in str(raised.value)
+
+
+def test_a_jacobian_has_the_target_s_axes_and_then_the_source_s(run):
+    def jacobians(a, x, unused):
+        with gr.Tape() as tape:
+            tape.watch([a, x, unused])
+            y = a @ x
+            targets = {"y": y, "total": y.sum(), "constant": un.ones(3)}
+        return tape.jacobian(targets, [a, x, unused], chunk_size=4)
+
+    a, x = np.arange(6.0).reshape(2, 3), np.array([1.0, 2, 3])
+    result = run(jacobians, *tensors(a, x, 1.0))
+    assert_close(tuple(result["y"][:2]), (np.eye(2)[:, :, None] * x, a))
+    assert_close(tuple(result["total"][:2]), ([x, x], a.sum(0)))
+    assert [result["y"][2], *result["constant"]] == [None] * 4
+
+
+def test_a_jacobian_of_a_gradient_and_of_a_module():
+    layer, x = nn.Linear(2, 3), un.asarray([1.0, 2.0])
+    with gr.Tape(persistent=True) as tape:
+        tape.watch(x)
+        gradient, y = tape.gradient(x[0] * x[1] ** 2, x), layer(x)
+    assert_close(tape.jacobian(gradient, x), [[0, 4], [4, 2]])
+    assert_close(tape.jacobian(y, layer)["bias"], np.eye(3))
+    assert_close(tape.jacobian(gradient, layer, unconnected="zero")["bias"], np.zeros((2, 3)))
+
+
+def test_a_jacobian_is_one_batched_pass_and_uses_the_tape_up():
+    def ops(size):
+        x = un.ones(size)
+        with gr.Tape() as tape:
+            tape.watch(x)
+            y = un.exp(x)
+        with OpLog() as log:
+            tape.jacobian(y, x)
+        with pytest.raises(un.GradientError, match="persistent"):
+            tape.jacobian(y, x)
+        return log.names
+
+    assert ops(2) == ops(50)
+
+
+def test_a_tape_that_is_used_up_while_paused_stays_so():
+    x = un.ones(2)
+    with gr.Tape() as tape:
+        tape.watch(x)
+        with tape.paused():
+            tape.gradient(x, x)
+        un.exp(x)
+    assert tape.saved_bytes == 0
