@@ -8,7 +8,6 @@ from gradients.joint import Flags, JointRule, prepared
 from gradients.registry import not_differentiable, register, registry
 from unified.control.apply import repeat
 from unified.control.body import SUCCESSOR, program_of
-from unified.control.callbacks import CALLBACK
 from unified.control.ops import COND, SCAN, WHILE
 from unified.core.errors import GradientError
 from unified.core.op import Attrs, Op
@@ -16,6 +15,7 @@ from unified.core.program import Program
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.thread import current
+from unified.ops.callbacks import CALLBACK
 from unified.ops.checks import NOTE_FAILURE, NOTED_VALUE
 from unified.ops.indexing import GATHER
 from unified.ops.updating import DYNAMIC_UPDATE_SLICE

@@ -6,7 +6,6 @@ from typing import Any, TypeAlias
 
 from unified.control.apply import repeat
 from unified.control.body import program_of
-from unified.control.callbacks import CALLBACK
 from unified.control.flow import cond, scan
 from unified.control.ops import COND, SCAN, WHILE
 from unified.core.dtypes import uint64
@@ -14,6 +13,7 @@ from unified.core.op import Op
 from unified.core.program import Program
 from unified.core.spec import spec_of
 from unified.core.tensor import Tensor
+from unified.ops.callbacks import CALLBACK
 from unified.ops.creation import zeros
 from unified.ops.elementwise import stop_gradient
 from unified.ops.indexing import GATHER

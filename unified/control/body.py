@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from unified.control.callbacks import host_scalar
 from unified.core.dtypes import FLOAT
 from unified.core.op import Op
 from unified.core.program import Program
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.variable import Variable
+from unified.ops.callbacks import CALLBACK, host_call_attrs, plus_one
 from unified.tracing.context import TracingContext
 
 # A variable's new value, whose gradient goes where the old one's does: all reads of it add up.
@@ -47,7 +47,9 @@ class Body(TracingContext):
             self.written[variable] = value
 
     def on_host(self, function: Callable[[Any], Any], x: Tensor, spec: TensorSpec) -> Tensor:
-        return host_scalar(self, function, x, spec)  # `x` may change from step to step
+        if function is plus_one:
+            return plus_one(x)
+        return self.execute(CALLBACK, (x,), host_call_attrs(function, spec))[0]  # at each step
 
     def observe(self, tensor: Tensor) -> None:
         self.parent.observe(tensor)

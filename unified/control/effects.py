@@ -7,7 +7,6 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from unified.control.callbacks import CALLBACK
 from unified.control.closures import pinned
 from unified.control.nests import Flat
 from unified.core import nest
@@ -15,6 +14,7 @@ from unified.core.dtypes import KINDS
 from unified.core.errors import DTypeError, ShapeError
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
+from unified.ops.callbacks import CALLBACK
 
 
 class _Text(str):

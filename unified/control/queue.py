@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
-from unified.control.callbacks import CALLBACK
 from unified.control.effects import as_spec
 from unified.control.nests import Flat
 from unified.core.context import PYTHON_EFFECT, RootContext
@@ -14,6 +13,7 @@ from unified.core.dtypes import NUMBER_KINDS
 from unified.core.errors import ArgumentError, DTypeError, Error, ShapeError, TraceError
 from unified.core.tensor import Tensor
 from unified.core.thread import current
+from unified.ops.callbacks import CALLBACK
 from unified.tracing.context import TracingContext
 from unified.tracing.objects import Unguarded
 

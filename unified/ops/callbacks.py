@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from unified.core.context import AbstractContext
 from unified.core.convert import from_host
 from unified.core.errors import TraceError
 from unified.core.op import Attrs, Op
@@ -61,8 +60,11 @@ class _OfScalar(NamedTuple):
         return [self.function(x.item())]
 
 
-def host_scalar(
-    context: AbstractContext, function: Callable[[Any], Any], x: Tensor, spec: TensorSpec
-) -> Tensor:
-    """`AbstractContext.on_host`, as an op."""
-    return context.execute(CALLBACK, (x,), (_OfScalar(function), (spec,)))[0]
+def host_call_attrs(function: Callable[[Any], Any], spec: TensorSpec) -> Attrs:
+    """For a callback that stands for `AbstractContext.on_host`."""
+    return _OfScalar(function), (spec,)
+
+
+def plus_one(count: Any) -> Any:
+    """For `on_host`. A loop's body adds on the device instead, and so can still be compiled."""
+    return count + 1
