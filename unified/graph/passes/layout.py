@@ -44,8 +44,11 @@ def _sink(new: Rewriter, node: Node, inputs: list[int]) -> Sequence[int] | None:
     if op is TRANSPOSE:
         return [_transposed(new, inputs[0], attrs[0])]
     ndim = max((len(new.shape(value)) for value in inputs), default=0)
-    first = (0, ndim - 1, *range(1, ndim - 1))  # from channels last to channels first
     makers = [new.maker(value, TRANSPOSE) for value in inputs]
+    first = (0, ndim - 1, *range(1, ndim - 1))  # from channels last to channels first
+    mapped = (0, 1, ndim - 1, *range(2, ndim - 1))  # the same under vmap
+    if ndim > 4 and any(made and made.attrs[0] == mapped for made in makers):
+        first = mapped
     sunk = [x for x, made in zip(inputs, makers, strict=True) if made and made.attrs[0] == first]
     if (
         ndim < 3
@@ -65,7 +68,7 @@ def _sink(new: Rewriter, node: Node, inputs: list[int]) -> Sequence[int] | None:
         attrs = (first[attrs[0]],)
     elif op.family is not Family.ELEMENTWISE and op is not ASTYPE:
         return None
-    last = (0, *range(2, ndim), 1)
+    last = tuple(map(first.index, range(ndim)))
     inputs = [
         _transposed(new, _with_rank(new, x, ndim), last) if new.shape(x) else x for x in inputs
     ]
