@@ -188,24 +188,24 @@ def irfft2(x: TensorLike, /, s: Sizes = None, axes: Axes = (-2, -1), norm: Norm 
     return irfftn(x, s, axes, norm)
 
 
-def _frequencies(function: Any, n: int, d: float, dtype: Any) -> Tensor:
+def _frequencies(function: Any, n: int, d: float, dtype: Any, device: Any) -> Tensor:
     dtype = current.float_dtype if dtype is None else as_dtype(dtype)
     if KINDS[dtype] != FLOAT:
         raise DTypeError(f"frequencies are real floating-point numbers, not {dtype}")
     if not isinstance(n, int | np.integer) or n < 1 or d == 0:
         raise ArgumentError(f"frequencies need a whole n above 0 and a d other than 0: {n}, {d}")
     with np.errstate(over="ignore", invalid="ignore"):
-        return asarray(function(n, float(d)), dtype=dtype)
+        return asarray(function(n, float(d)), dtype=dtype, device=device)
 
 
-def fftfreq(n: int, /, d: float = 1.0, *, dtype: Any = None) -> Tensor:
+def fftfreq(n: int, /, d: float = 1.0, *, dtype: Any = None, device: Any = None) -> Tensor:
     """The frequencies of `fft`'s result, for `n` samples that are `d` apart."""
-    return _frequencies(np.fft.fftfreq, n, d, dtype)
+    return _frequencies(np.fft.fftfreq, n, d, dtype, device)
 
 
-def rfftfreq(n: int, /, d: float = 1.0, *, dtype: Any = None) -> Tensor:
+def rfftfreq(n: int, /, d: float = 1.0, *, dtype: Any = None, device: Any = None) -> Tensor:
     """The frequencies of `rfft`'s result, for `n` samples that are `d` apart."""
-    return _frequencies(np.fft.rfftfreq, n, d, dtype)
+    return _frequencies(np.fft.rfftfreq, n, d, dtype, device)
 
 
 def _shifted(x: TensorLike, axes: Axes, direction: int) -> Tensor:

@@ -97,7 +97,22 @@ FAMILIES = {
         "broadcast multiply": plain("multiply", lambda m: [m.normal(), m.normal(m.n)]),
         "pow": plain("pow", lambda m: [m.uniform(0.5, 2), m.normal()]),
         "where": Case(two, lambda xp, x, y: xp.where(x > 0, x, y)),
-        **{name: plain(name, fractions) for name in ("exp", "log", "sin", "tanh")},
+        **{
+            name: plain(name, fractions)
+            for name in (
+                "exp",
+                "log",
+                "sin",
+                "tan",
+                "asin",
+                "tanh",
+                "sinh",
+                "asinh",
+                "log1p",
+                "expm1",
+                "sqrt",
+            )
+        },
         "atan2": plain("atan2", two),
     },
     "special": {

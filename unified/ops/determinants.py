@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from unified.core.op import Op
-from unified.ops.linalg import INEXACT, SVD, adjoint, product
+from unified.ops.linalg import INEXACT, SOLVE, SVD, adjoint, product
 
 
 def _products_without(values: Any, count: int) -> Any:
@@ -49,23 +49,26 @@ def _cofactors(a: Any, *directions: Any) -> Any:
         return a
     if directions:
         return _cofactors_by_svd(a, *directions)
-    determinant = _det(a)[..., None, None]
-    quick = determinant * jnp.linalg.inv(a).mT
+    factors, swaps, order = jax.lax.linalg.lu(a)
+    determinant = _pivot_product(factors, swaps)[..., None, None]
+    identity = jnp.eye(a.shape[-1], dtype=a.dtype)
+    quick = determinant * SOLVE.kernel(a, identity, factors, order, transposed=False).mT
     regular = (jnp.isfinite(quick) & (determinant != 0)).all()
     return jax.lax.cond(regular, lambda: quick, lambda: _cofactors_by_svd(a))
 
 
-def _det(a: Any) -> Any:
-    """The product of the pivots, which is exact where they are; logarithms if that overflows."""
-    factors, swaps, _ = jax.lax.linalg.lu(a)
+def _pivot_product(factors: Any, swaps: Any) -> Any:
+    """The determinant. It is exact where the pivots are; logarithms take over if it overflows."""
     pivots = factors.diagonal(0, -2, -1)
-    sign = 1 - 2 * ((swaps != jnp.arange(a.shape[-1])).sum(-1) % 2)
+    sign = 1 - 2 * ((swaps != jnp.arange(swaps.shape[-1])).sum(-1) % 2)
     direct = pivots.prod(-1)
     by_logs = jnp.sign(pivots).prod(-1) * jnp.exp(jnp.log(jnp.abs(pivots)).sum(-1))
-    return sign.astype(a.dtype) * jnp.where(jnp.isfinite(direct) & (direct != 0), direct, by_logs)
+    return sign.astype(pivots.dtype) * jnp.where(
+        jnp.isfinite(direct) & (direct != 0), direct, by_logs
+    )
 
 
-DET = Op("det", _det, kinds=INEXACT)
+DET = Op("det", lambda a: _pivot_product(*jax.lax.linalg.lu(a)[:2]), kinds=INEXACT)
 COFACTORS = Op("cofactors", _cofactors, kinds=INEXACT)
 SLOGDET = Op(
     "slogdet", lambda a: jnp.linalg.slogdet(a), outputs=("sign", "logabsdet"), kinds=INEXACT

@@ -3,6 +3,7 @@
 from unified.core.program import Program
 from unified.graph.passes.barriers import stop_recomputation
 from unified.graph.passes.broadcasts import split_broadcasts
+from unified.graph.passes.blocking import order_blocking_ops
 from unified.graph.passes.cpu_kernels import use_cpu_kernels
 from unified.graph.passes.layout import sink_transposes
 from unified.graph.passes.loops import defer_products
@@ -10,7 +11,13 @@ from unified.graph.passes.products import store_left_operands
 from unified.graph.passes.sums import merge_sums
 
 PASSES = (defer_products, sink_transposes, merge_sums)
-CPU_PASSES = (use_cpu_kernels, store_left_operands, split_broadcasts, stop_recomputation)
+CPU_PASSES = (
+    order_blocking_ops,
+    use_cpu_kernels,
+    store_left_operands,
+    split_broadcasts,
+    stop_recomputation,
+)
 
 
 def optimize(program: Program, platform: str) -> Program:

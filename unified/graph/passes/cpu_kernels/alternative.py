@@ -1,0 +1,38 @@
+"""An entry in the table of CPU kernels. The first one that applies to an op is taken."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from unified.core.dtypes import float32
+from unified.core.op import Op
+from unified.core.spec import TensorSpec
+
+LARGE = 1 << 14  # with fewer elements, a longer kernel does not repay its time to compile
+
+
+class Use(NamedTuple):
+    """One place where a program runs an op."""
+
+    inputs: list[TensorSpec]
+    attrs: dict[str, Any]
+    needed: set[str]  # the outputs that something reads
+
+
+class Alternative(NamedTuple):
+    op: Op
+    applies: Callable[[Use], bool]
+    replacement: Op
+
+
+def alternative(op: Op, applies: Callable[[Use], bool], kernel: Callable[..., Any]) -> Alternative:
+    """`kernel` takes and gives what the op's own does."""
+    replacement = Op(f"cpu_{op}", kernel, op.family, op.outputs, internal=True)
+    return Alternative(op, applies, replacement)
+
+
+def is_large(use: Use) -> bool:
+    return any(x.size >= LARGE for x in use.inputs)
+
+
+def is_large_float32(use: Use) -> bool:
+    return is_large(use) and all(x.dtype == float32 for x in use.inputs)

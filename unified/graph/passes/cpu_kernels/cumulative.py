@@ -1,0 +1,57 @@
+"""Running totals as a loop that advances many lines at once; XLA's tree makes several passes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from unified.core.dtypes import FLOAT, KINDS, float64, promote
+from unified.graph.passes.cpu_kernels.alternative import alternative, is_large
+from unified.ops.cumulative import CUMPROD, CUMSUM
+
+_LANES = 64  # fewer lines do not fill the vector units
+_BLOCK = 256
+
+Combine = Callable[[Any, Any], Any]
+
+
+def _looped(
+    combine: Combine, unit: int, x: Any, axis: int, reverse: bool, start: Any = None
+) -> Any:
+    def step(total: Any, line: Any) -> tuple[Any, Any]:
+        total = combine(total, line)
+        return total, total.astype(x.dtype)
+
+    lines = jnp.moveaxis(x, axis, 0)
+    start = jnp.full(lines.shape[1:], unit, _wide(x)) if start is None else start
+    return jnp.moveaxis(jax.lax.scan(step, start, lines, reverse=reverse)[1], 0, axis)
+
+
+def _wide(x: Any) -> Any:
+    """A loop's rounding errors add up, so it counts in double precision."""
+    return promote(x.dtype, float64) if KINDS[x.dtype] >= FLOAT else x.dtype
+
+
+def _running(combine: Any, unit: int, x: Any, axis: int, reverse: bool) -> Any:
+    size = x.shape[axis]
+    if x.size // size >= _LANES or size <= 4 * _BLOCK:
+        return _looped(combine, unit, x, axis, reverse)
+    # Blocks of a long line become lines, each starting from the total of the blocks before it.
+    x = jnp.moveaxis(x, axis, -1)
+    before = [(0, 0)] * (x.ndim - 1)
+    blocks = jnp.pad(x, [*before, (0, -size % _BLOCK)], constant_values=unit)
+    blocks = blocks.reshape(*x.shape[:-1], -1, _BLOCK)
+    totals = _running(combine, unit, combine.reduce(blocks.astype(_wide(x)), -1), -1, reverse)
+    shifted = jnp.pad(totals, [*before, (1, 1)], constant_values=unit)
+    starts = shifted[..., 2:] if reverse else shifted[..., :-2]
+    result = _looped(combine, unit, blocks, -1, reverse, starts).reshape(*x.shape[:-1], -1)
+    return jnp.moveaxis(result[..., :size], -1, axis)
+
+
+ALTERNATIVES = [
+    alternative(
+        CUMSUM, is_large, lambda x, *, axis, reverse: _running(jnp.add, 0, x, axis, reverse)
+    ),
+    alternative(CUMPROD, is_large, lambda x, *, axis: _running(jnp.multiply, 1, x, axis, False)),
+]
