@@ -10,6 +10,7 @@ import opt_einsum
 
 from unified.core.dtypes import promote
 from unified.core.errors import ArgumentError, ShapeError
+from unified.core.symbolic import example_of
 from unified.core.tensor import Tensor
 from unified.linalg.diagonals import diagonal
 from unified.ops.contraction import CONTRACT
@@ -134,7 +135,7 @@ def _order(operands: list[_Operand], out: str, optimize: bool | str) -> Sequence
     if len(operands) <= 2 or not optimize:
         return [range(len(operands))]
     equation = ",".join(labels for _, labels in operands) + "->" + out
-    shapes = [[max(size, 1) for size in x.shape] for x, _ in operands]
+    shapes = [[max(example_of(size), 1) for size in x.shape] for x, _ in operands]
     strategy: Any = "auto" if optimize is True else optimize
     try:
         return opt_einsum.contract_path(equation, *shapes, shapes=True, optimize=strategy)[0]

@@ -17,7 +17,7 @@ from unified.ops.creation import as_floating, astype, eye
 from unified.ops.elementwise import conj, real
 from unified.ops.linalg import LU, PINV, SOLVE, SOLVE_TRIANGULAR, SVD
 from unified.ops.logic import where
-from unified.ops.shape import moveaxis
+from unified.ops.shape import broadcast_shapes, moveaxis
 
 
 class LstsqResult(NamedTuple):
@@ -36,7 +36,7 @@ def _by_columns(name: str, a: Tensor, b: Tensor, solver: Callable[[Tensor], Tens
             "pass b[..., None]"
         )
     try:
-        np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        broadcast_shapes(a.shape[:-2], b.shape[:-2])
     except ValueError:
         raise ShapeError(f"{name} cannot broadcast the stacks {a.shape} and {b.shape}") from None
     if b.ndim == 1:

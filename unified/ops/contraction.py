@@ -6,7 +6,6 @@ from string import ascii_letters
 from typing import Any
 
 import jax
-import numpy as np
 
 from unified.core.convert import TensorLike, as_tensor
 from unified.core.dtypes import promote
@@ -16,7 +15,7 @@ from unified.core.spec import Shape, TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.ops.mixed import Product
-from unified.ops.shape import reshape
+from unified.ops.shape import broadcast_shapes, reshape
 
 Labels = tuple[str, str, str]
 
@@ -75,7 +74,7 @@ def _plan_matmul(x: TensorSpec, y: TensorSpec) -> tuple[tuple[Labels], tuple[Sha
             f"the inner sizes {x.shape[-1]} and {y.shape[-2:][0]} differ"
         )
     try:
-        batch = np.broadcast_shapes(x.shape[:-2], y.shape[:-2])
+        batch = broadcast_shapes(x.shape[:-2], y.shape[:-2])
     except ValueError:
         raise ShapeError(f"matmul cannot take {x} and {y}: the stacks do not broadcast") from None
     stack = ascii_letters[3 : 3 + len(batch)]
