@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from unified.core.dtypes import float32, promote
 from unified.core.spec import Shape
-from unified.graph.passes.cpu_kernels.alternative import Alternative, Use, alternative
+from unified.graph.passes.cpu_kernels.alternative import LARGE, Alternative, Use, alternative
 from unified.ops.convolution import CONV, CONV_TO_INPUT, CONV_TO_WEIGHT, with_transposes
 from unified.ops.windows import Window
 
@@ -28,11 +28,16 @@ def _conv_by_columns(x: Any, w: Any, *, window: Window, groups: int) -> Any:
     return product.reshape(*columns.shape[1:], len(w))
 
 
+def _stored(value: Any, images: Any) -> Any:
+    """Kept out of its users' loops, if those are long."""
+    return jax.lax.optimization_barrier(value) if images.size >= LARGE else value
+
+
 def _depthwise(x: Any, w: Any, *, window: Window, groups: int) -> Any:
     """A sum of shifted copies, each times one weight for each channel."""
     dtype = promote(x.dtype, w.dtype)
     wide = promote(dtype, float32)
-    weights = jax.lax.optimization_barrier(w.astype(wide).reshape(groups, -1).T)
+    weights = _stored(w.astype(wide).reshape(groups, -1).T, x)
     taps = _taps(x.astype(wide), window)
     return functools.reduce(jnp.add, map(jnp.multiply, taps, weights)).astype(dtype)
 
@@ -40,7 +45,7 @@ def _depthwise(x: Any, w: Any, *, window: Window, groups: int) -> Any:
 def _taps(x: Any, window: Window) -> list[Any]:
     """Padded once, in memory: XLA would otherwise test the bounds at each read of each tap."""
     padding = [(0, 0, 0), *((low, high, 0) for low, high in window.padding), (0, 0, 0)]
-    padded = jax.lax.optimization_barrier(jax.lax.pad(x, jnp.zeros((), x.dtype), padding))
+    padded = _stored(jax.lax.pad(x, jnp.zeros((), x.dtype), padding), x)
     return window._replace(padding=((0, 0),) * len(window.size)).taps(padded)
 
 
