@@ -10,7 +10,7 @@ from unified.ops.updating import DYNAMIC_SLICE, DYNAMIC_UPDATE_SLICE, SCATTER
 def _scattered_rows(g: Tensor, indices: Tensor) -> Tensor:
     """Of the rows sent to one index, only the last was kept."""
     order = un.arange(indices.size).reshape(indices.shape)
-    kept = GATHER(SCATTER(un.zeros(len(g), order.dtype), indices, order), indices) == order
+    kept = GATHER(SCATTER(un.zeros(g.shape[0], order.dtype), indices, order), indices) == order
     return un.where(kept.reshape(kept.shape + (1,) * (g.ndim - 1)), GATHER(g, indices), 0)
 
 

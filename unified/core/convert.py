@@ -11,6 +11,7 @@ from unified.core import dtypes
 from unified.core.dtypes import COMPLEX, FLOAT, INTEGER, KINDS, NUMBER_KINDS, DType
 from unified.core.errors import ArgumentError, DTypeError, ShapeError
 from unified.core.spec import TensorSpec, spec_of
+from unified.core.symbolic import FORMULAS
 from unified.core.tensor import Tensor
 from unified.core.thread import current
 
@@ -84,6 +85,8 @@ def default_for(kind: int) -> DType:
 def number(value: Any, dtype: DType) -> Tensor:
     """A scalar that stays a Python number until it is launched."""
     spec = _SCALAR_SPECS[dtype]
+    if type(value) in FORMULAS:
+        return Tensor(spec, value)
     try:
         value = _PYTHON_TYPES[spec.kind](value)
     except (TypeError, ValueError, OverflowError):

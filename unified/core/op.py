@@ -12,6 +12,7 @@ import numpy as np
 from unified.core.convert import TensorLike, as_tensor
 from unified.core.dtypes import KIND_NAMES
 from unified.core.errors import DTypeError, Error, ShapeError
+from unified.core.inference import infer_with_sizes, sizes_in
 from unified.core.spec import TensorSpec, spec_of
 from unified.core.tensor import Tensor
 from unified.core.thread import current
@@ -102,6 +103,8 @@ def _infer(op: Op, specs: tuple[TensorSpec, ...], attrs: Attrs) -> tuple[TensorS
         if spec.kind not in op.kinds:
             wanted = " or ".join(KIND_NAMES[kind] for kind in op.kinds)
             raise DTypeError(f"{op} cannot take {describe(specs)}: it needs {wanted} input")
+    if sizes_in((specs, attrs)):
+        return infer_with_sizes(functools.partial(_infer, op), specs, attrs)
     arrays = [jax.ShapeDtypeStruct(spec.shape, spec.dtype) for spec in specs]
     try:
         with jax.enable_x64(True):

@@ -33,6 +33,7 @@ from unified.core.errors import ArgumentError, DTypeError
 from unified.core.op import Attrs, Family, Op
 from unified.core.sizes import as_count
 from unified.core.spec import ShapeLike, TensorSpec, as_shape
+from unified.core.symbolic import Size
 from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.ops.shape import broadcast_to, stack
@@ -168,6 +169,10 @@ def arange(
     bounds = [_real_number(x) for x in ((0, start, step) if stop is None else (start, stop, step))]
     if bounds[2] == 0:
         raise ArgumentError("arange needs a step other than 0")
+    if Size in map(type, bounds):
+        size = max(-((bounds[0] - bounds[1]) // bounds[2]), 0)
+        steps = IOTA(size=size, dtype=int64) * bounds[2] + bounds[0]
+        return steps if dtype is None else astype(steps, dtype)
     if float in map(type, bounds):
         return from_host(
             np.arange(*bounds), default_for(FLOAT) if dtype is None else as_dtype(dtype)
@@ -186,7 +191,7 @@ def _real_number(x: Any) -> Any:
     x = x.item() if hasattr(x, "item") else x
     if not isinstance(x, int | float):
         raise DTypeError(f"arange takes real numbers, not {x!r}")
-    if not math.isfinite(x):
+    if type(x) is not Size and not math.isfinite(x):
         raise ArgumentError(f"arange takes finite numbers, not {x}")
     return x
 

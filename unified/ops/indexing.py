@@ -13,6 +13,7 @@ from unified.core.errors import OutOfRangeError, ShapeError
 from unified.core.op import Family, Op
 from unified.core.sizes import as_count, with_size
 from unified.core.spec import Shape, as_axis
+from unified.core.symbolic import Size
 from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.ops.checks import check_indices
@@ -20,7 +21,7 @@ from unified.ops.creation import arange, asarray, astype
 from unified.ops.shape import moveaxis, ravel, reshape
 from unified.ops.slicing import check_index_count, sliced
 
-_BASIC = {int, slice, type(None), type(Ellipsis)}
+_BASIC = {int, Size, slice, type(None), type(Ellipsis)}
 
 
 def _gather(x: Any, indices: Any) -> Any:

@@ -56,7 +56,8 @@ def expand_dims(x: TensorLike, /, axis: int | tuple[int, ...] = 0) -> Tensor:
 def squeeze(x: TensorLike, /, axis: Axes = None) -> Tensor:
     """`x` without these axes of size 1; by default, without all of them."""
     x = as_tensor(x)
-    axes = [i for i in as_axes(axis, x.ndim) if axis is not None or x.shape[i] == 1]
+    # An order, unlike ==, becomes a condition of a graph in which the size is unknown.
+    axes = [i for i in as_axes(axis, x.ndim) if axis is not None or 0 < x.shape[i] < 2]
     if any(x.shape[i] != 1 for i in axes):
         raise ShapeError(f"squeeze cannot remove axis {axis} of shape {x.shape}: its size is not 1")
     return reshape(x, [size for i, size in enumerate(x.shape) if i not in axes])
@@ -109,11 +110,13 @@ def broadcast_to(x: TensorLike, /, shape: ShapeLike) -> Tensor:
 
 def broadcast_shapes(*shapes: ShapeLike) -> Shape:
     """The shape that these broadcast to."""
-    columns = itertools.zip_longest(*[as_shape(shape)[::-1] for shape in shapes], fillvalue=1)
-    sizes = [set(column) - {1} for column in columns]
-    if any(len(size) > 1 or min(size, default=1) < 0 for size in sizes):
-        raise ShapeError(f"shapes {' and '.join(map(str, shapes))} do not broadcast")
-    return tuple([size.pop() if size else 1 for size in reversed(sizes)])
+    given, result = list(map(as_shape, shapes)), []
+    for sizes in itertools.zip_longest(*[shape[::-1] for shape in given], fillvalue=1):
+        first, *others = [size for size in sizes if size != 1] or [1]
+        if first < 0 or any(size != first for size in others):
+            raise ShapeError(f"shapes {' and '.join(map(str, given))} do not broadcast")
+        result.append(first)
+    return tuple(result[::-1])
 
 
 def broadcast_arrays(*arrays: TensorLike) -> tuple[Tensor, ...]:

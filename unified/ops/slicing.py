@@ -14,6 +14,7 @@ from unified.core.convert import TensorLike, as_tensor
 from unified.core.errors import ArgumentError, DTypeError, OutOfRangeError, ShapeError
 from unified.core.op import Attrs, Family, Op
 from unified.core.spec import Shape, as_axis, as_shape
+from unified.core.symbolic import as_integer, sliced_range
 from unified.core.tensor import Tensor
 from unified.core.thread import current
 
@@ -71,8 +72,8 @@ def _bounds(item: slice) -> tuple[int | None, ...]:
     start, stop, step = item.start, item.stop, item.step
     try:
         return (
-            None if start is None else operator.index(start),
-            None if stop is None else operator.index(stop),
+            None if start is None else as_integer(start),
+            None if stop is None else as_integer(stop),
             None if step is None else operator.index(step),
         )
     except TypeError:
@@ -93,25 +94,24 @@ def _plan_slice(shape: Shape, *items: Any) -> Attrs:
     check_index_count(used, items.count(Ellipsis), shape)
     at = items.index(Ellipsis) if Ellipsis in items else len(items)
     items = (*items[:at], *[(None,) * 3] * (len(shape) - used), *items[at + 1 :])
-    taken: list[range] = []
+    taken: list[tuple[int, int, int]] = []  # the lowest position, the count and the step
     result = []
     for item in items:
         if item is None:
             result.append(1)
             continue
         axis = len(taken)
-        if type(item) is int:
+        if type(item) is not tuple:
             if not -shape[axis] <= item < shape[axis]:
                 raise OutOfRangeError(f"index {item} is out of range for axis {axis} of {shape}")
-            taken.append(range(item % shape[axis], item % shape[axis] + 1))
+            taken.append((item + shape[axis] if item < 0 else item, 1, 1))
         else:
             if item[2] == 0:
                 raise ArgumentError("a slice's step cannot be 0")
-            taken.append(range(shape[axis])[slice(*item)])
-            result.append(len(taken[-1]))
-    starts = tuple(min(run[0], run[-1]) if run else 0 for run in taken)
-    steps = tuple(run.step if len(run) > 1 else 1 for run in taken)
-    return starts, tuple(map(len, taken)), steps, tuple(result)
+            taken.append(sliced_range(shape[axis], *item))
+            result.append(taken[-1][1])
+    starts, sizes, steps = zip(*taken, strict=True) if taken else ((), (), ())
+    return starts, sizes, steps, tuple(result)
 
 
 def split(
@@ -119,7 +119,7 @@ def split(
 ) -> list[Tensor]:
     """`x` cut into this many equal parts, or cut before these indices."""
     parts = array_split(x, indices_or_sections, axis)
-    if isinstance(indices_or_sections, int | np.integer) and parts[0].spec is not parts[-1].spec:
+    if isinstance(indices_or_sections, int | np.integer) and parts[0].shape != parts[-1].shape:
         raise ShapeError(
             f"split cannot cut axis {axis} of shape {as_tensor(x).shape} into "
             f"{indices_or_sections} equal parts; array_split allows unequal ones"

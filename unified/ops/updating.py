@@ -148,7 +148,7 @@ class Place:
         if (mask := self._mask(value)) is not None:
             return where(mask, x + value, x)
         return self._scattered(
-            value, lambda rows, indices, new: rows + SCATTER_ADD(new, indices, size=len(rows))
+            value, lambda rows, indices, new: rows + SCATTER_ADD(new, indices, size=rows.shape[0])
         )
 
     def subtract(self, value: TensorLike) -> Tensor:
