@@ -8,6 +8,8 @@ from tqdm import tqdm
 import unified as un
 from unified import nn, optim
 
+REPOSITORY = "timm/resnet18.a1_in1k"
+
 
 class Block(nn.Module):
     def __init__(self, inputs, outputs, stride):
@@ -42,7 +44,7 @@ class ResNet18(nn.Module):
 
 
 def pretrained():
-    return un.restore(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"), ResNet18())
+    return un.restore(hf_hub_download(REPOSITORY, "model.safetensors"), ResNet18())
 
 
 def in_colour(images):

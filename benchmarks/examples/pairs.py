@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
+import common
 import dp_sgd
 import gpt2
 import maml
@@ -20,7 +21,7 @@ from torch.nn import functional as F
 
 import unified as un
 from benchmarks.examples import torch_models
-from unified import optim
+from unified import nn, optim
 
 
 class Pair(NamedTuple):
@@ -64,8 +65,16 @@ def cnn() -> Pair:
 
 
 def resnet(batch_size: int = 32) -> Pair:
+    """At a small rate: at large ones, PyTorch's own float32 and float64 losses part at once."""
     model, twin = resnet_new_head.pretrained(), torch_models.resnet18()
-    return _classifier(model, twin, _images(batch_size, 3, 56, 56), 1e-5)
+    model.fc, twin.fc = nn.Linear(512, 10), torch.nn.Linear(512, 10)
+    (images, labels), _ = common.mnist()
+
+    def batch(r: Any) -> Any:
+        chosen = r.integers(len(labels), size=batch_size)
+        return resnet_new_head.in_colour(images[chosen]).numpy(), labels[chosen]
+
+    return _classifier(model, twin, batch, 1e-5)
 
 
 def _classifier(model: Any, twin: Any, batch: Any, lr: float) -> Pair:

@@ -7,9 +7,11 @@ import sys
 import numpy as np
 import pytest
 import torch
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
 
 import unified as un
-from benchmarks.examples import pairs
+from benchmarks.examples import pairs, torch_models
 
 TINY = {
     "mnist_cnn": "--steps 10",
@@ -29,7 +31,7 @@ def test_it_runs_and_saves_a_result(name, tmp_path, monkeypatch):
     importlib.import_module(name).main()
     (result,) = tmp_path.iterdir()
     assert result.stem == name
-    assert result.read_bytes().startswith(b"A class " if name == "gpt2" else b"\x89PNG")
+    assert result.read_bytes().startswith(b"A class" if name == "gpt2" else b"\x89PNG")
 
 
 def assert_losses_follow(pair, steps):
@@ -50,11 +52,15 @@ def torch_logits(model, inputs):
 
 
 def test_resnet18_gives_pytorchs_logits_and_losses():
-    pair = pairs.resnet(batch_size=4)
+    resnet_new_head = pairs.resnet_new_head
+    pair = pairs.resnet(batch_size=8)
     images, _ = next(pair.batches())
-    expected = torch_logits(pair.twin.eval(), images)
-    np.testing.assert_allclose(pair.model.eval()(images).numpy(), expected, atol=1e-3, rtol=0)
-    pair.model.train(), pair.twin.train()
+    twin = torch_models.resnet18().eval()
+    twin.load_state_dict(
+        load_file(hf_hub_download(resnet_new_head.REPOSITORY, "model.safetensors"))
+    )
+    logits = resnet_new_head.pretrained().eval()(images).numpy()
+    np.testing.assert_allclose(logits, torch_logits(twin, images), atol=1e-3, rtol=0)
     assert_losses_follow(pair, 10)
 
 
