@@ -4,6 +4,8 @@ The safetensors library writes them. It reads only local files, and into memory 
 have to copy, so `TensorFile` follows the header itself.
 """
 
+import gc
+import io
 import json
 import os
 import re
@@ -25,12 +27,13 @@ from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.io.errors import FormatError, SaveError, listed
-from unified.io.storage import BLOCK_BYTES, PathLike, open_to_read, replacing
+from unified.io.storage import PathLike, open_to_read, replacing
 
 VERSION = 1
 
 _OURS = "unified"  # the metadata entry that holds the version and the checksums
 _MAX_HEADER_BYTES = 100_000_000  # the limit of the format
+_BLOCK_BYTES = 512 << 10  # still in the processor's cache when its checksum is taken
 _THREADS = min(4, os.cpu_count() or 1)
 _DTYPES = {
     "BOOL": dtypes.bool_,
@@ -146,6 +149,7 @@ class TensorFile:
 
     def read(self, names: Iterable[str], verified: bool = False) -> dict[str, Tensor]:
         """These tensors. Their checksums are tested, unless `verify` has done that."""
+        gc.collect(0)  # JAX lets go of the host memory of dead arrays at a collection
         arrays = {name: aligned_empty(self.specs[name]) for name in names}
         self._scan(arrays, lambda name: _bytes_of(arrays[name]), check=not verified)
         return {name: Tensor(self.specs[name], to_device_memory(x)) for name, x in arrays.items()}
@@ -166,9 +170,9 @@ class TensorFile:
         def is_whole(name: str) -> bool:
             (start, stop), memory, checksum = self._spans[name], memory_for(name), 0
             expected = self._checksums.get(name) if check else None
-            spare = np.empty(min(BLOCK_BYTES, stop - start) if memory is None else 0, np.uint8)
-            for offset in range(0, stop - start, BLOCK_BYTES):
-                block = (spare if memory is None else memory[offset:])[:BLOCK_BYTES]
+            spare = np.empty(min(_BLOCK_BYTES, stop - start) if memory is None else 0, np.uint8)
+            for offset in range(0, stop - start, _BLOCK_BYTES):
+                block = (spare if memory is None else memory[offset:])[:_BLOCK_BYTES]
                 block = block[: stop - start - offset]
                 if self._read_into(block, start + offset) != block.size:
                     return False
@@ -180,6 +184,8 @@ class TensorFile:
             raise FormatError(f"{self.path} is corrupt: the data of {listed(damaged)} has changed")
 
     def _read_into(self, block: Any, position: int) -> int:
+        if isinstance(self._file, io.BufferedReader) and hasattr(os, "preadv"):
+            return os.preadv(self._file.fileno(), [block], position)  # threads need not take turns
         with self._lock:
             self._file.seek(position)
             return self._file.readinto(block)  # type: ignore[attr-defined]

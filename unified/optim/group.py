@@ -55,7 +55,7 @@ class Group(MutableMapping[str, Any]):
     def state_variables(self, name: str) -> list[Variable]:
         """Zeros at first."""
         if name not in self.state:
-            zeros = [np.zeros(x.shape, state_dtype(x)) for x in self.params]
+            zeros = [np.broadcast_to(np.zeros((), state_dtype(x)), x.shape) for x in self.params]
             self.state[name] = [self._joined(pack, zeros) for pack in self.packs]
         return self.state[name]
 
