@@ -81,6 +81,14 @@ def test_any_nest_is_filled_in_place(path):
     assert un.load(path)["pair.right"].item() == 0.1 * 3
 
 
+def test_a_layers_own_generator_is_saved(path):
+    saved, target = nn.Sequential(nn.ReLU()), nn.Sequential(nn.ReLU())
+    saved[0].noise, target[0].noise = un.random.Generator(1), un.random.Generator(2)
+    un.save(path, un.function(saved))
+    un.restore(path, target)
+    assert_close(target[0].noise.uniform(), saved[0].noise.uniform(), 0)
+
+
 def test_a_bare_tensor_is_returned(path):
     un.save(path, un.asarray([1, 2]))
     assert un.restore(path, un.asarray([0, 0])).tolist() == [1, 2]
@@ -258,7 +266,7 @@ def test_states_that_cannot_be_saved(path):
     assert not path.exists()
 
 
-def test_a_save_in_a_traced_function_happens_every_time(path):
+def test_a_save_in_a_traced_function_happens_every_time():
     save = un.function(lambda x: un.save("memory://traced", x))
     with pytest.warns(UserWarning, match="runs eagerly"):
         for value in range(4):

@@ -45,7 +45,10 @@ def test_values_and_gradients_are_pytorchs_in_any_nesting(dtype, order, run):
         lambda x, y: un.einsum("ij,jk", x, y),
         nn.linear,
         lambda x, y: nn.conv1d(x[None], y[None]),
+        lambda x, y: nn.conv_transpose1d(x[None], y[None]),
         lambda x, y: un.vmap(lambda row: row @ y)(x),
+        lambda x, y: un.scan(lambda carry, _: (carry @ y, None), x, None, length=2)[0],
+        gr.checkpoint(lambda x, y: x @ y),
     ],
 )
 def test_operands_and_gradients_are_rounded(product, run):
@@ -77,6 +80,25 @@ def test_gradients_of_exact_products_stay_exact():
         loss = (FINE @ w).sum()
     with un.autocast(un.bfloat16):
         assert_close(tape.gradient(loss, w), FINE, 0)
+
+
+def test_a_recomputation_has_the_precision_of_its_first_run(run):
+    def gradient(x):
+        with gr.Tape() as tape, un.autocast(un.bfloat16):
+            tape.watch(x)
+            y = gr.checkpoint(lambda x: x @ FINE)(x)
+        return tape.gradient(y, x)
+
+    assert_close(run(gradient, un.asarray(FINE)), [[1]], 0)
+
+
+def test_forward_mode_is_rounded_only_inside_the_block():
+    def tangent():
+        return gr.jvp(lambda x: x @ FINE, (un.asarray(FINE),), (un.ones((1, 1)),))[1]
+
+    with un.autocast(un.bfloat16):
+        assert_close(tangent(), [[1]], 0)
+    assert_close(tangent(), FINE, 0)
 
 
 def test_other_dtypes_and_ops_are_left_alone():

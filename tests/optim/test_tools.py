@@ -90,7 +90,7 @@ def test_ema(warmup, mode):
         raise KeyError
     assert_close(w, [7, 8], 0)
     assert list(ema.state_dict()) == ["averages.w", "updates"]
-    ema.apply()
+    ema.copy_to_params()
     assert_close(w, expected)
 
 

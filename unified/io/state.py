@@ -10,7 +10,7 @@ import numpy as np
 
 from unified.core.errors import ArgumentError, DTypeError
 from unified.core.nest import MAX_DEPTH
-from unified.nn.module import as_module
+from unified.nn.module import Module, as_module
 from unified.ops.random import Generator
 
 
@@ -52,10 +52,11 @@ def map_parts(
     """`node` with `function(dotted name, part)` for each array, plain value and stateful object."""
     if depth == MAX_DEPTH:
         raise ArgumentError(f"the state is nested over {MAX_DEPTH} deep, or contains itself")
-    if (module := as_module(node)) is not None or isinstance(node, Generator):
-        variables = {"state": node.state} if module is None else module._search()
-        for key, variable in variables.items():
-            function(joined(name, key), variable)
+    if (module := as_module(node)) is not None:
+        for key, member in (module.variable_dict() | _generators_in(module)).items():
+            map_parts(function, member, joined(name, key))
+    elif isinstance(node, Generator):
+        function(joined(name, "state"), node.state)
     elif isinstance(node, np.random.Generator):
         function(name, _NumPyStream(node))
     elif is_plain(node) or isinstance(node, complex) or hasattr(node, "__array__"):
@@ -68,6 +69,15 @@ def map_parts(
             if (new := map_parts(function, old, joined(name, key), in_place, depth + 1)) is not old:
                 node = _with(node if in_place else copy.copy(node), key, new)
     return node
+
+
+def _generators_in(module: Module) -> dict[str, Any]:
+    return {
+        joined(path, key): value
+        for path, inner in module.named_modules()
+        for key, value in vars(inner).items()
+        if isinstance(value, Generator | np.random.Generator)
+    }
 
 
 def _keys(node: Any, name: str) -> list[Any]:

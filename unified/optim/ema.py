@@ -41,7 +41,7 @@ class EMA(Module):
         values = context.read([*own, *self._names])
         context.write(own, _moved(number(self.decay, float64), *values, warmup=bool(self.warmup)))
 
-    def apply(self) -> None:
+    def copy_to_params(self) -> None:
         """Give the parameters their averages for good."""
         self._assign(current.context.read(list(self.averages.values())))
 
@@ -49,7 +49,7 @@ class EMA(Module):
     def applied(self) -> Iterator[None]:
         """Inside the block, the parameters hold their averages."""
         trained = current.context.read(list(self._names))
-        self.apply()
+        self.copy_to_params()
         try:
             yield
         finally:
