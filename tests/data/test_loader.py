@@ -101,6 +101,15 @@ def test_a_table_with_text():
     assert batch["text"] == ["a", "b"] and batch["score"].tolist() == [0.5, 1.5]
 
 
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_data_set_may_grow_between_epochs(workers):
+    data = [1]
+    loader = Loader(data, 2, num_workers=workers)
+    assert lists(loader) == [[1]]
+    data += [2, 3]
+    assert lists(loader) == [[1, 2], [3]]
+
+
 def test_a_batch_is_a_copy():
     data = np.zeros(4)
     (batch,) = Loader(data, 4)

@@ -221,6 +221,13 @@ def test_any_cut_or_changed_byte_of_data_is_noticed(path):
             un.load(path)
 
 
+def test_changed_text_is_noticed(path):
+    un.save(path, {"name": "alpha"})
+    path.write_bytes(path.read_bytes().replace(b"alpha", b"aloha"))
+    with pytest.raises(un.FormatError, match="metadata"):
+        un.restore(path, {"name": ""})
+
+
 def entry(shape=(1,), dtype="F32", offsets=(0, 4)):
     return {"x": {"dtype": dtype, "shape": shape, "data_offsets": offsets}}
 

@@ -89,7 +89,7 @@ def test_ema(warmup, mode):
         assert_close(w, expected)
         raise KeyError
     assert_close(w, [7, 8], 0)
-    assert list(ema.state_dict()) == ["averages.w", "updates"]
+    assert sorted(ema.state_dict()) == ["averages.w", "updates"]
     ema.copy_to_params()
     assert_close(w, expected)
 

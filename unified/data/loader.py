@@ -50,10 +50,8 @@ class Loader:
         self.data, self.shuffle, self.drop_last = data, shuffle, drop_last
         self.batch_sampler, self.device = batch_sampler, device
         self._source = source_of(data, collate_fn)
-        if drop_last and self._source.size < batch_size:
-            raise ArgumentError(
-                f"drop_last leaves no batch of {batch_size} from {self._source.size} samples"
-            )
+        if (size := len(self._source)) < batch_size and drop_last:
+            raise ArgumentError(f"drop_last leaves no batch of {batch_size} from {size} samples")
         if prefetch is None:
             large = (self._source.row_bytes or 0) * batch_size >= _WORTH_A_THREAD
             prefetch = 2 if num_workers or large else 0
@@ -69,7 +67,7 @@ class Loader:
         """The number of batches in an epoch."""
         if self.batch_sampler is not None:
             return len(self.batch_sampler)  # type: ignore[arg-type]
-        whole, rest = divmod(self._source.size, self.batch_size)
+        whole, rest = divmod(len(self._source), self.batch_size)
         return whole + bool(rest and not self.drop_last)
 
     def set_epoch(self, epoch: int, position: int = 0) -> None:
@@ -93,7 +91,7 @@ class Loader:
             yield batch if self.device is None else _moved(batch, self.device)
 
     def _cut(self, epoch: int) -> Iterator[Indices]:
-        size, step = self._source.size, self.batch_size
+        size, step = len(self._source), self.batch_size
         order = np.arange(size)
         if self.shuffle:
             np.random.default_rng((self.seed, epoch)).shuffle(order)
@@ -105,7 +103,7 @@ class Loader:
         sampler: Any = self.batch_sampler
         if hasattr(sampler, "set_epoch"):
             sampler.set_epoch(epoch)
-        size = self._source.size
+        size = len(self._source)
         for batch in sampler:
             indices = np.array(batch)
             if indices.ndim != 1 or (indices.size and indices.dtype.kind not in "iu"):
@@ -134,14 +132,14 @@ class Loader:
     def state_dict(self) -> dict[str, int]:
         """The seed, and how many epochs and batches have been handed out."""
         place = {"seed": self.seed, "epoch": self.epoch, "position": self.position}
-        return place | {"size": self._source.size, "batch_size": self.batch_size}
+        return place | {"size": len(self._source), "batch_size": self.batch_size}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next loop go on from there."""
         if missing := [name for name in self.state_dict() if name not in state]:
             raise ArgumentError(f"the state does not fit a Loader: missing {missing}")
         saved = {name: _count(name, state[name]) for name in self.state_dict()}
-        layout = self._source.size, self.batch_size
+        layout = len(self._source), self.batch_size
         if saved["position"] and (saved["size"], saved["batch_size"]) != layout:
             raise ArgumentError(
                 f"the position is within an epoch of {saved['size']} samples in batches of "

@@ -22,7 +22,6 @@ _SMALL_BYTES = 16384  # a launch copies these, so aligning them gains nothing
 class Source:
     """Indexable, as the data set was; called with indices, it gives a batch."""
 
-    size: int
     row_bytes: int | None = None  # known only for arrays, where no code of the user's runs
 
     def __call__(self, indices: Indices) -> Any:
@@ -32,7 +31,7 @@ class Source:
         raise NotImplementedError
 
     def __len__(self) -> int:
-        return self.size
+        raise NotImplementedError
 
 
 def source_of(data: Any, collate_fn: Collate | None = None) -> Source:
@@ -54,7 +53,7 @@ class Samples(Source):
 
     def __init__(self, data: Any, collate_fn: Collate = collate) -> None:
         try:
-            self.size, _ = len(data), data.__getitem__
+            _ = len(data), data.__getitem__
         except (TypeError, AttributeError):
             raise DTypeError(
                 f"a data set needs len() and indexing, which this {type(data).__name__} lacks"
@@ -74,12 +73,15 @@ class Samples(Source):
     def __getitem__(self, index: int) -> Any:
         return self._data[index]
 
+    def __len__(self) -> int:
+        return len(self._data)
+
 
 class Rows(Source):
     """An array, which is not copied, so it may be a memory map."""
 
     def __init__(self, array: NDArray[Any]) -> None:
-        self._array, self._row, self.size = array, array.shape[1:], len(array)
+        self._array, self._row = array, array.shape[1:]
         self.row_bytes = self._row_bytes = array[:1].nbytes
         # `take` is the quickest, but would first copy the whole of an array with gaps.
         self._dense = array.flags.c_contiguous and array.dtype in KINDS
@@ -96,6 +98,9 @@ class Rows(Source):
     def __getitem__(self, index: int) -> Any:
         return self._array[index]
 
+    def __len__(self) -> int:
+        return len(self._array)
+
 
 class Columns(Source):
     """A tuple or dict of data sets of one length."""
@@ -104,21 +109,23 @@ class Columns(Source):
         self._keys = list(data) if isinstance(data, Mapping) else None
         self._tuple = getattr(type(data), "_make", tuple)
         self._columns = list(map(source_of, data.values() if isinstance(data, Mapping) else data))
-        sizes = [column.size for column in self._columns]
-        if len(set(sizes)) != 1:
-            raise ShapeError(
-                f"a tuple or dict holds columns of one length, but these have {sizes[:20]}; "
-                "give samples as a list"
-            )
-        self.size = sizes[0]
         widths = [x.row_bytes for x in self._columns if x.row_bytes is not None]
-        self.row_bytes = sum(widths) if len(widths) == len(sizes) else None
+        self.row_bytes = sum(widths) if len(widths) == len(self._columns) else None
 
     def __call__(self, indices: Indices) -> Any:
         return self._arranged([column(indices) for column in self._columns])
 
     def __getitem__(self, index: int) -> Any:
         return self._arranged([column[index] for column in self._columns])
+
+    def __len__(self) -> int:
+        sizes = [len(column) for column in self._columns]
+        if len(set(sizes)) != 1:
+            raise ShapeError(
+                f"a tuple or dict holds columns of one length, but these have {sizes[:20]}; "
+                "give samples as a list"
+            )
+        return sizes[0]
 
     def _arranged(self, values: list[Any]) -> Any:
         if self._keys is None:

@@ -103,11 +103,14 @@ class Processes:
     """Workers that start on first use, each with a copy of the data set, and last until `close`."""
 
     def __init__(self, source: Source, count: int) -> None:
-        self._source, self._count = source, count
+        self._source, self._count, self._size = source, count, len(source)
         self._pool: Any = None
         self._stop: Callable[[], Any] = lambda: None
 
     def batches(self, tasks: Iterator[Task], ahead: int) -> Iterator[Any]:
+        if (size := len(self._source)) != self._size:  # the workers' copies are out of date
+            self._size = size
+            self.close()
         pool = self._pool or self._start()
         try:
             yield from in_order(lambda task: pool.submit(_work, task), tasks, ahead)

@@ -58,6 +58,7 @@ def write_tensors(
         arrays[name] = arrays[name][..., None].view(dtypes.float64)
     checksums = _in_threads(lambda name: zlib.crc32(_bytes_of(arrays[name])), arrays)
     ours = {"version": VERSION, "crc32": checksums, "complex128": pairs}
+    ours["metadata_crc32"] = {key: _checksum(text) for key, text in (metadata or {}).items()}
     # Hugging Face's loaders want to be told that the layouts are PyTorch's.
     metadata = {"format": "pt", **(metadata or {}), _OURS: json.dumps(ours)}
     try:
@@ -133,6 +134,9 @@ class TensorFile:
                 f"{self.path} has format version {ours['version']}, and this release reads "
                 f"version {VERSION}; upgrade unified"
             )
+        for key, checksum in ours.get("metadata_crc32", {}).items():
+            if _checksum(self.metadata[key]) != checksum:
+                raise FormatError(f"{self.path} is corrupt: the metadata {key!r} has changed")
         self._checksums = {name: ours["crc32"][name] for name in header} if "crc32" in ours else {}
         self.specs, self._spans, end = {}, {}, 0
         for name, entry in sorted(header.items(), key=lambda item: item[1]["data_offsets"]):
@@ -198,6 +202,10 @@ def _in_threads(function: Callable[[str], Any], names: Iterable[str]) -> dict[st
         return {name: function(name) for name in names}
     with ThreadPoolExecutor(_THREADS) as pool:
         return dict(zip(names, pool.map(function, names), strict=True))
+
+
+def _checksum(text: str) -> int:
+    return zlib.crc32(text.encode())
 
 
 def _bytes_of(array: NDArray[Any]) -> Any:
