@@ -53,9 +53,15 @@ def infer_with_sizes(infer: Infer, specs: Specs, attrs: tuple[Any, ...]) -> Spec
     scope = sizes[0].scope
     if any(size.scope is not scope for size in sizes):
         raise TraceError("tensors with unknown sizes from two traces cannot be mixed")
-    with contextlib.suppress(Exception):  # many kernels need plain integers, and fail in any way
-        results = infer(*map_sizes((specs, attrs), to_jax))
-        return tuple(spec_of(tuple(from_jax(n, scope) for n in x.shape), x.dtype) for x in results)
+    for algebra in (lambda: scope.algebra, scope.near_examples):
+        with contextlib.suppress(
+            Exception
+        ):  # some kernels need plain integers, and fail in any way
+            results = infer(
+                *map_sizes((specs, attrs), functools.partial(to_jax, algebra=algebra()))
+            )
+            shapes = [tuple(from_jax(size, scope) for size in x.shape) for x in results]
+            return tuple(map(spec_of, shapes, [x.dtype for x in results]))
     return _from_samples(lambda at: infer(*with_sizes((specs, attrs), at)), sizes, scope)
 
 

@@ -100,19 +100,24 @@ def kinds(structure: Structure) -> Iterator[Any]:
             yield from kinds(child)
 
 
+def child_keys(structure: Any) -> list[Any]:
+    """The keys, field names or positions of a container's children."""
+    kind, keys, children = structure
+    if kind is dict:
+        return [key for key, _ in keys]
+    if kind is jax.tree_util.PyTreeDef:
+        is_dict = issubclass(keys.node_data()[0], dict)
+        return list(keys.unflatten(range(len(children))) if is_dict else range(len(children)))
+    return list(keys or getattr(kind, "_fields", range(len(children))))
+
+
 def paths(structure: Structure) -> list[str]:
     """Where each leaf is, as in "[loss][0]"."""
     if structure is None:
         return [""]
-    kind, _, children = structure
-    keys: Any = structure[1]
-    if kind is defaultdict:
-        return paths(children[0])
-    if kind is dict:
-        keys = [key for key, _ in keys]
-    elif type(keys) is not tuple:
-        keys = getattr(kind, "_fields", range(len(children)))
-    pairs = zip(keys, children, strict=True)
+    if structure[0] is defaultdict:
+        return paths(structure[2][0])
+    pairs = zip(child_keys(structure), structure[2], strict=True)
     return [f"[{key}]{path}" for key, child in pairs for path in paths(child)]
 
 
@@ -120,6 +125,8 @@ def leaves_like(structure: Structure, nest: Any) -> list[Any] | None:
     """What `nest` has where `structure` has leaves, whatever the order of its keys, and whether
     it has lists or tuples. None if it is nested otherwise.
     """
+    if structure is None:
+        return [nest]
     leaves, own = flatten(nest)
     found, wanted = dict(zip(paths(own), leaves, strict=True)), paths(structure)
     return [found[path] for path in wanted] if found.keys() == set(wanted) else None

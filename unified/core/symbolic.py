@@ -35,6 +35,13 @@ class Scope:
         self.examples.setdefault(name, example)
         return Size(name, self)
 
+    def near_examples(self) -> Any:
+        """An algebra in which JAX answers comparisons as the examples do."""
+        bounds = [
+            f"{name} {test} {n}" for name, n in self.examples.items() for test in ("<=", ">=")
+        ]
+        return jax.export.SymbolicScope(bounds)
+
     def assume(self, left: Any, test: str, right: Any) -> bool:
         answer = bool(formulas.evaluate(f"{left!r} {test} {right!r}", self.examples))
         if self.open:
@@ -189,11 +196,11 @@ FORMULAS = frozenset({Size, Real})
 NUMBER_KINDS.update({Size: INTEGER, Real: FLOAT})
 
 
-def to_jax(size: Any) -> Any:
+def to_jax(size: Any, algebra: Any = None) -> Any:
     """JAX's own symbolic sizes do the algebra, such as finding that `4 * n // 4` is `n`."""
     if not isinstance(size, Formula):
         return int(size)
-    return jax.export.symbolic_shape(size.text, scope=size.scope.algebra)[0]
+    return jax.export.symbolic_shape(size.text, scope=algebra or size.scope.algebra)[0]
 
 
 def from_jax(size: Any, scope: Scope) -> Any:

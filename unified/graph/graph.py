@@ -126,9 +126,20 @@ class Graph:
         return list(dict.fromkeys([*self.reads, *written]))
 
     @functools.cached_property
+    def _first_names(self) -> dict[int, str]:
+        return {position: name for name, position in reversed(list(self.names.items()))}
+
+    @functools.cached_property
     def parameter_names(self) -> tuple[str, ...]:
-        first = {position: name for name, position in reversed(list(self.names.items()))}
+        first = self._first_names
         return tuple(first.get(i, f"arg{i}") for i in range(len(self.parameters)))
+
+    @property
+    def variable_names(self) -> dict[Variable, str]:
+        """Of those that it reads."""
+        first = self._first_names
+        reads = enumerate(self.reads, len(self.parameters))
+        return {variable: first[i] for i, variable in reads if i in first}
 
     @functools.cached_property
     def flat(self) -> Program:

@@ -12,6 +12,7 @@ from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.variable import Variable
 from unified.graph.graph import Graph, HostCall, Writes
+from unified.ops.callbacks import CALLBACK, host_call_attrs
 
 
 class Recording:
@@ -21,6 +22,7 @@ class Recording:
         self.values: dict[int, int] = {}  # by a tensor's serial number
         self._specs: list[TensorSpec] = []
         self._nodes: list[Node] = []
+        self._computed: set[int] = set()
         self._checks = 0
         self._parameters: list[int] = []
         self.reads: dict[Variable, int] = {}
@@ -45,6 +47,7 @@ class Recording:
         specs = op.infer(tuple([self._specs[value] for value in inputs]), attrs)
         outputs = tuple(map(self._new_value, specs))
         self._nodes.append(Node(op, tuple(inputs), attrs, outputs))
+        self._computed.update(outputs)
         self._checks += not outputs or op.has_effect(attrs)
         return outputs
 
@@ -58,8 +61,11 @@ class Recording:
         self._writes.append((self._checks - later_checks, variable, self._value_of(tensor)))
 
     def add_host_call(self, function: Callable[[Any], Any], x: Tensor, result: Tensor) -> None:
-        call = HostCall(function, self._value_of(x), result.spec)
-        self._host_calls[self._bind(result)] = call
+        value = self._value_of(x)
+        if value in self._computed:  # so it cannot be called ahead of the program
+            self.add_op(CALLBACK, (x,), host_call_attrs(function, result.spec), (result,))
+        else:
+            self._host_calls[self._bind(result)] = HostCall(function, value, result.spec)
 
     def add_op(
         self, op: Op, inputs: Sequence[Tensor], attrs: Attrs, outputs: Sequence[Tensor]

@@ -78,7 +78,10 @@ class TracingContext(RootContext):
         for x in leaves:
             if type(x) is Tensor and x.serial not in recording.values:
                 self._admit_result(x)
-        named = [*self._named, *self._parameters, *named]
+        named = list(named)
+        # First the names that are not to change: a file's tensors are stored under them.
+        variables = [pair for pair in named if isinstance(pair[1], Variable)]
+        named = [*self._parameters, *variables, *self._named, *named]
         if named:
             pairs = zip(nest.paths(structure), leaves, strict=True)
             named += [(f"output{path}", x) for path, x in pairs if type(x) is Tensor]

@@ -82,9 +82,12 @@ class Function:
         return "\n".join(self._history.events) or "not called yet"
 
     @property
+    def signature(self) -> Any:
+        return self._signature.given if self._signature else None
+
+    @property
     def _options(self) -> tuple[Any, bool, int]:
-        signature = self._signature.given if self._signature else None
-        return signature, self._history.strict, self._history.max_traces
+        return self.signature, self._history.strict, self._history.max_traces
 
     def _wrapping(self, fn: Callable[..., Any]) -> "Function":
         return Function(fn, *self._options)

@@ -1,7 +1,7 @@
 """The specs that a function's arguments must fit, some of whose sizes may be unknown."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from unified.core import nest
@@ -25,12 +25,12 @@ def parameter_names(fn: Callable[..., Any], count: int) -> list[str]:
 class Signature(Unguarded):
     """An entry for each leading parameter: a spec, a nest of specs, or None for anything."""
 
-    def __init__(self, entries: Any, fn: Callable[..., Any], names: Sequence[str] = ()) -> None:
+    def __init__(self, entries: Any, fn: Callable[..., Any]) -> None:
         self.given = entries
         self.entries = list(entries) if type(entries) in (list, tuple) else [entries]
         if inspect.isfunction(fn) and parameter_names(fn, 1) == ["self"]:
             self.entries.insert(0, None)
-        self.names = list(names) or parameter_names(fn, len(self.entries))
+        self.names = parameter_names(fn, len(self.entries))
         self._flat = [nest.flatten(entry) for entry in self.entries]
         self._labels = [
             [name + path for path in nest.paths(structure)]
@@ -60,7 +60,7 @@ class Signature(Unguarded):
 
     def _fitted(self, i: int, value: Any, sizes: dict[str, Any], partial: dict[int, Any]) -> Any:
         specs, structure = self._flat[i]
-        leaves = [value] if structure is None else nest.leaves_like(structure, value)
+        leaves = nest.leaves_like(structure, value)
         if leaves is None:
             raise ArgumentError(
                 f"parameter {self.names[i]} is {self.entries[i]}, and got {_specs(value)}"
