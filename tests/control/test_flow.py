@@ -1,7 +1,9 @@
 """Branches and loops. The op table checks their values and derivatives in every direction too."""
 
 import dataclasses
+import gc
 import re
+import weakref
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +15,7 @@ import unified as un
 from tests.support import assert_close
 from unified import nn
 from unified.core.program import Program
+from unified.graph.passes import optimize
 
 
 def total(carry, x):
@@ -414,3 +417,83 @@ def test_a_tensor_that_escapes_from_a_body_raises():
     un.scan(lambda y, x: (y, escaped.append(x)), 0.0, un.ones(2))
     with pytest.raises(un.TraceError, match="escaped"):
         (escaped[0] + 1).item()
+
+
+def test_one_graph_serves_every_length_and_batch_size():
+    def loss(xs):
+        def step(h, x):
+            h = un.cond(x.sum() > 0, un.sin, un.cos, h * x / x.shape[0])
+            return un.while_loop(lambda h: un.abs(h).max() > 0.3, lambda h: h / 2, h), h
+
+        return un.scan(step, xs[0], xs)[1].mean()
+
+    both = gr.value_and_grad(loss)
+    traced = un.function(both, signature=[un.TensorSpec(("steps", "batch"))], strict=True)
+    with un.counters() as counts:
+        for shape in [(3, 2), (3, 2), (4, 5)]:
+            xs = un.random.normal(shape)
+            assert_close(traced(xs), both(xs))
+    assert counts["traces"] == 1
+
+
+def test_nested_vmaps_of_a_branch_that_draws():
+    fn = un.vmap(un.vmap(lambda x: un.cond(x > 0, un.random.uniform, un.random.normal)))
+    signs = un.asarray([[1, -1], [1, 1], [-1, -1]])
+    assert len({*fn(signs).ravel().tolist(), *fn(signs).ravel().tolist()}) == 12
+
+
+def test_an_optimizer_without_a_schedule_leaves_a_loop_compiled():
+    w = un.Variable(1.0)
+    optimizer = un.optim.SGD([w], lr=0.25)
+    with un.counters() as counts:
+        un.scan(lambda *_: (optimizer.step([2 * w]), None), None, length=10)
+        assert (w.item(), optimizer.steps.item()) == (2**-10, 10)
+    assert counts["launches"] <= 2
+
+
+@pytest.mark.parametrize("length", [0, 5])
+def test_a_weights_gradient_is_one_product_after_the_loop(length):
+    def loss(w, v, h, xs):
+        return un.scan(lambda h, x: (un.sin(h @ w.T + x @ v), None), h, xs)[0].sum()
+
+    normal = np.random.default_rng(0).normal
+    inputs = [normal(size=shape) for shape in [(4, 4), (6, 4), (2, 4), (length, 2, 6)]]
+    graph = un.function(gr.grad(loss, (0, 1))).graph(*inputs)
+    assert [node.op.name for node in optimize(graph.program, "cpu").nodes].count("matmul") == 2
+    w, v, h, xs = map(un.asarray, inputs)
+    with gr.Tape() as tape:
+        tape.watch([w, v])
+        for x in xs:
+            h = un.sin(h @ w.T + x @ v)
+    assert_close(graph(*inputs), tape.gradient(h, (w, v), unconnected="zero"), 1e-10)
+
+
+def test_what_a_body_captured_is_freed_without_a_collection():
+    def fn(w, x):
+        y, _ = un.scan(
+            lambda y, _: (un.cond(y > 0, lambda: y * w * x, lambda: y), None), w, length=2
+        )
+        return un.while_loop(lambda y: y < 9, lambda y: y + x, y)
+
+    gc.disable()
+    try:
+        x = un.asarray(2.0)
+        held = weakref.ref(x)
+        assert gr.grad(fn)(1.0, x).item() == 12
+        del x
+        assert held() is None
+    finally:
+        gc.enable()
+
+
+def test_modules_and_variables_are_operands_too():
+    def apply(layer, variable, x):
+        variable.assign(layer(x))
+
+    variable = un.Variable(0.0)
+    un.cond(True, apply, lambda *_: None, nn.ReLU(), variable, 2.0)
+    assert variable.item() == 2
+
+
+def test_vmap_over_no_examples():
+    assert un.vmap(power(None))(un.ones(0)).shape == (0,)

@@ -86,14 +86,16 @@ def _cond(batch: Batch, op: Op, inputs: Tensors, batched: Flags, **attributes: P
         """
         if not branch.nodes:
             return run(branch, operands)
+        blanks = [
+            zeros((batch.size, *spec.shape), spec.dtype) if flags[i] else operands[streams[i]]
+            for i, spec in enumerate(branch.output_specs)
+        ]
+        if not batch.size:
+            return blanks
         first = argmax(taken)
         safe = [
             where(with_rank(taken, x.ndim - 1), x, stop_gradient(GATHER(x, first))) if flag else x
             for x, flag in zip(operands, given, strict=True)
-        ]
-        blanks = [
-            zeros((batch.size, *spec.shape), spec.dtype) if flags[i] else operands[streams[i]]
-            for i, spec in enumerate(branch.output_specs)
         ]
         return cond(taken.any(), lambda: run(branch, safe), lambda: blanks)
 

@@ -15,6 +15,9 @@ from unified.tracing.context import TracingContext
 # A variable's new value, whose gradient goes where the old one's does: all reads of it add up.
 SUCCESSOR = Op("successor", lambda new, old: new)
 
+_FINISHED = TracingContext()
+_FINISHED.finalize(None)
+
 
 class Body(TracingContext):
     """After `close`, `outside` lists the tensors and variables that the code used, and `written`
@@ -65,14 +68,14 @@ class Body(TracingContext):
         results = [*results, *self.written.values()]
         graph = self.finalize(results)
         self.outside: list[Tensor] = [*self._first_reads, *graph.captures]
-        self._nodes, self._specs = graph.program.nodes, dict(enumerate(graph.program.specs))
-        inputs = self.parameters + self.outside
-        used = {position: value for value, position in enumerate(graph.program_inputs)}
-        line = [used.get(i, ~x.serial) for i, x in enumerate(inputs)] + [*graph.program.outputs]
-        self._inputs = {x.serial: value for x, value in zip(inputs, line, strict=False)}
-        self._results = {
-            x.serial: line[i] for x, i in zip(results, graph.results, strict=True) if i is not None
-        }
+        self._flat = graph.flat
+        self._inputs = {x.serial: value for value, x in enumerate(self.parameters + self.outside)}
+        pairs = zip(results, graph.results, strict=True)
+        self._results = {x.serial: graph.value_at(i) for x, i in pairs if i is not None}
+        # They refer to us, and the cycle would keep what we captured until a collection.
+        for x in (*self.parameters, *self._first_reads.values(), *self.written.values()):
+            if x.owner is self:
+                x.owner = _FINISHED
 
     def program(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Program:
         """`inputs` cover the parameters and `outside`. An output variable gives its last value."""
@@ -80,10 +83,10 @@ class Body(TracingContext):
         def value(x: Tensor) -> int:
             return self._inputs.get(x.serial, ~x.serial)
 
-        specs = self._specs | {value(x): x.spec for x in inputs}
+        specs = dict(enumerate(self._flat.specs)) | {value(x): x.spec for x in inputs}
         last = [self.written.get(x, x) if isinstance(x, Variable) else x for x in outputs]
         results = [self._results.get(x.serial, value(x)) for x in last]
-        return Program(specs, list(map(value, inputs)), self._nodes, results)
+        return Program(specs, list(map(value, inputs)), self._flat.nodes, results)
 
 
 def program_of(

@@ -108,6 +108,6 @@ def callback(fn: Callable[..., Any], *tensors: Any, result: Any = None) -> Any:
 def as_spec(x: Any) -> TensorSpec:
     if not isinstance(x, TensorSpec):
         raise DTypeError(f"expected a TensorSpec or a nest of them, not {type(x).__name__}")
-    if x.shape is None or not all(type(size) is int for size in x.shape):
+    if not x.is_known:
         raise ShapeError(f"a value from the host needs a known shape, not {x}")
     return x

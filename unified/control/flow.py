@@ -4,18 +4,19 @@ Each call traces its functions, in every mode, so Python state that they read is
 The variables that they assign become carries or outputs of the op, and are written after it.
 """
 
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from unified.control.apply import run_cond, run_scan, run_while
 from unified.control.body import Body
 from unified.control.nests import Flat, matched
+from unified.core import nest
 from unified.core.convert import TensorLike, as_tensor
-from unified.core.dtypes import bool_
+from unified.core.dtypes import NUMBER_KINDS, bool_
 from unified.core.errors import ArgumentError, DTypeError, ShapeError
 from unified.core.program import Program
 from unified.core.spec import TensorSpec, spec_of
+from unified.core.symbolic import as_integer
 from unified.core.tensor import Tensor
 from unified.core.variable import Variable
 from unified.ops.checks import check
@@ -33,12 +34,14 @@ def cond(
     Both are traced, and must return the same nest, shapes and dtypes. Only one runs.
     """
     _require_callable("cond", if_true, if_false)
-    predicate, given = _as_flag(pred, "cond's predicate"), Flat(operands)
-    inputs = given.tensors()
+    predicate = _as_flag(pred, "cond's predicate")
+    leaves, structure = nest.flatten(operands)
+    inputs = {i: as_tensor(x) for i, x in enumerate(leaves) if _is_data(x)}
     bodies, returned = [], []
     for branch in (if_true, if_false):
-        with Body(x.spec for x in inputs) as body:
-            returned.append(Flat(branch(*given.nested(body.parameters))))
+        with Body(x.spec for x in inputs.values()) as body:
+            passed = dict(enumerate(leaves)) | dict(zip(inputs, body.parameters, strict=True))
+            returned.append(Flat(branch(*nest.unflatten(structure, list(passed.values())))))
         bodies.append(body)
     complaint = "cond's branches must agree, but if_true returns {} and if_false returns {}"
     results = matched(returned[0], returned[1], complaint)
@@ -50,9 +53,15 @@ def cond(
         body.program(body.parameters + outside, [*tensors, *written])
         for body, tensors in zip(bodies, results, strict=True)
     )
-    outputs = run_cond(predicate, first, second, inputs + _values(outside))
+    outputs = run_cond(predicate, first, second, [*inputs.values(), *_values(outside)])
     _assign(written, outputs[len(results[0]) :])
     return returned[0].nested(outputs)
+
+
+def _is_data(operand: Any) -> bool:
+    """Anything else, such as a module or a variable, reaches the branches as it is."""
+    is_array = hasattr(operand, "__array__") and not isinstance(operand, Variable)
+    return is_array or type(operand) in NUMBER_KINDS
 
 
 def scan(
@@ -156,6 +165,7 @@ def _trace_loop(
             if specs == [x.spec for x in initial]:
                 returned = Flat(test(carry.nested(results)) if test else rest)
                 break
+        body.close([])
     else:
         raise DTypeError(complaint.format(carry, "another dtype at each step"))
     ys = returned.tensors()
@@ -194,21 +204,21 @@ def _as_flag(x: TensorLike, what: str) -> Tensor:
 def _as_count(count: Any, what: str) -> int:
     if not hasattr(count, "__index__"):
         raise DTypeError(f"{what} must be an integer, not {count!r}")
-    if operator.index(count) < 0:
+    if as_integer(count) < 0:
         raise ArgumentError(f"{what} cannot be negative, got {count}")
-    return operator.index(count)
+    return as_integer(count)
 
 
 def _common_length(stacks: Sequence[Tensor], length: int | None) -> int:
     shapes = [x.shape for x in stacks]
     if not all(shapes):
         raise ShapeError(f"scan slices the first axis of xs, but their shapes are {shapes}")
-    lengths = {shape[0] for shape in shapes}
+    lengths = [shape[0] for shape in shapes]
     if length is not None:
-        lengths.add(_as_count(length, "length"))
+        lengths.append(_as_count(length, "length"))
     if not lengths:
         raise ArgumentError("scan needs xs or a length")
-    if len(lengths) > 1:
+    if any(other != lengths[0] for other in lengths):
         given = "" if length is None else f" and length={length}"
         raise ShapeError(f"scan needs one length, but got xs of shapes {shapes}{given}")
-    return lengths.pop()
+    return lengths[0]

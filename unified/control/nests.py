@@ -1,7 +1,7 @@
 """The nests that go into and come out of a body, and how two of them must agree."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from unified.core import nest
@@ -44,8 +44,8 @@ class Flat:
         given = iter(values)
         return nest.unflatten(self._structure, [next(given) if x else None for x in self._present])
 
-    def paths(self) -> list[Any]:
-        pairs = zip(_paths(self._structure), self._present, strict=True)
+    def paths(self) -> list[str]:
+        pairs = zip(nest.paths(self._structure), self._present, strict=True)
         return [path for path, present in pairs if present]
 
     def ordered_like(self, other: "Flat") -> list[Any] | None:
@@ -57,17 +57,6 @@ class Flat:
 
     def __str__(self) -> str:
         return repr(self.nested(self.outline().leaves))
-
-
-def _paths(structure: nest.Structure) -> Iterator[tuple[Any, ...]]:
-    """Where each leaf is, whatever the order of a dict's keys."""
-    if structure is None:
-        yield ()
-        return
-    kind, keys, children = structure
-    for i, child in enumerate(children):
-        step = (kind, keys[i]) if kind is dict else (kind, keys, i)  # type: ignore[index]
-        yield from ((step, *path) for path in _paths(child))
 
 
 def matched(first: Flat, second: Flat, complaint: str) -> tuple[list[Tensor], list[Tensor]]:
