@@ -17,6 +17,7 @@ from unified.core.tensor import Tensor
 from unified.graph.passes import optimize
 from unified.graph.passes.barriers import BARRIER
 from unified.graph.passes.rewriter import Rewriter, rewrite
+from unified.ops.barrier import lowering_body
 
 _SMALL_BYTES = 2048
 
@@ -36,7 +37,7 @@ def _lowered(body: Program) -> Callable[[Sequence[Any]], list[Any]]:
         return inputs if small else None
 
     optimized = rewrite(optimize(body, jax.default_backend()), rule)
-    return lambda arrays: optimized.interpret(Op.lower, arrays)
+    return lowering_body()(lambda arrays: optimized.interpret(Op.lower, arrays))
 
 
 def _scan(

@@ -1,0 +1,33 @@
+"""The one way for a kernel to stop XLA from fusing across a value.
+
+XLA compiles a loop that touches under 1 KB into a single kernel, and aborts the process if that
+holds a barrier. So in a loop's body, a barrier on small values is left out.
+"""
+
+import contextlib
+import contextvars
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+
+_SMALL_BYTES = 2048
+_in_body = contextvars.ContextVar("in_body", default=False)
+
+
+def barrier(arrays: Any) -> Any:
+    """An array or a tuple of them, unchanged."""
+    if _in_body.get():
+        sizes = [x.size * x.dtype.itemsize for x in jax.tree.leaves(arrays)]
+        if all(isinstance(size, int) and size < _SMALL_BYTES for size in sizes):
+            return arrays
+    return jax.lax.optimization_barrier(arrays)
+
+
+@contextlib.contextmanager
+def lowering_body() -> Iterator[None]:
+    token = _in_body.set(True)
+    try:
+        yield
+    finally:
+        _in_body.reset(token)
