@@ -8,6 +8,7 @@ import unified as un
 MISTAKES = [
     (lambda x: x[2], IndexError, "index 2 is out of range"),
     (lambda x: x[[0, -3]], IndexError, "index -3 is out of range"),
+    (lambda x: x[np.array([2**64 - 1], "uint64")], IndexError, "out of range"),
     (lambda x: x[:0][[0]], IndexError, "out of range"),
     (lambda x: x[0, 0, 0], IndexError, "too many"),
     (lambda x: x[..., 0, ...], IndexError, "one ellipsis"),

@@ -77,6 +77,7 @@ def test_float_division_at_zeros_and_infinities():
     x, y = un.asarray([-0.0, INF, 1.0, 4.0]), un.asarray([2.0, -2.0, -INF, -2.0])
     assert str((x // y).tolist()) == "[-0.0, -inf, -0.0, -2.0]"
     assert str((x % y).tolist()) == "[0.0, nan, -inf, -0.0]"
+    assert str(un.sign(x).tolist()) == "[0.0, 1.0, 1.0, 1.0]"
 
 
 def test_nan_sorts_last_and_ties_keep_their_order():

@@ -14,11 +14,14 @@ def like_numpy(names, *makers, suffix="", **options):
 
 def together(name, names, *makers, **options):
     """Several functions of the same inputs in one row, which costs one compile."""
-    ours, theirs = (
-        lambda *xs, xp=xp: tuple(getattr(xp, name)(*xs) for name in names.split())
-        for xp in (un, np)
+    ours, theirs = ([getattr(xp, each) for each in names.split()] for xp in (un, np))
+    return row(
+        name,
+        lambda *xs: tuple(f(*xs) for f in ours),
+        lambda *xs: tuple(f(*xs) for f in theirs),
+        *makers,
+        **options,
     )
-    return row(name, ours, theirs, *makers, **options)
 
 
 UNARY = "tan asin acos atan sinh cosh asinh atanh exp2"

@@ -56,7 +56,7 @@ def _power(x: Any, y: Any) -> Any:
 
 
 def _sign(x: Any) -> Any:
-    return jnp.where(x == 0, 0, jnp.sign(x)) if KINDS[x.dtype] == COMPLEX else jnp.sign(x)
+    return jnp.where(x == 0, 0, jnp.sign(x))  # XLA's sign of -0.0 is -0.0
 
 
 def _integer_pow(x: Any, *, exponent: int) -> Any:

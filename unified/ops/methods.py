@@ -116,7 +116,7 @@ def attach(namespace: ModuleType) -> None:
     methods: dict[str, Any] = {
         **{f"__{name}__": function for name, function in (_ARITHMETIC | _COMPARISONS).items()},
         **{f"__r{name}__": _reflected(function) for name, function in _ARITHMETIC.items()},
-        **{name: getattr(namespace, name) for name in _METHODS.split() if hasattr(namespace, name)},
+        **{name: getattr(namespace, name) for name in _METHODS.split()},
         **_protocols(namespace),
         "__eq__": _equality(logic.equal),
         "__ne__": _equality(logic.not_equal),

@@ -33,10 +33,14 @@ def _spread(x: Tensor, *, axes: Shape, correction: float, keepdims: bool, root: 
     return result if x.spec.kind == COMPLEX else astype(result, x.dtype)
 
 
-def _correction(correction: float, ddof: float) -> float:
+def _measure(
+    x: TensorLike, axis: Axes, correction: float, ddof: float, keepdims: bool, root: bool
+) -> Tensor:
     if correction and ddof:
         raise ArgumentError("correction and ddof are the same thing; pass one of them")
-    return float(correction or ddof)
+    x, correction = as_tensor(x), float(correction or ddof)
+    axes = as_axes(axis, x.ndim)
+    return _spread(x, axes=axes, correction=correction, keepdims=bool(keepdims), root=root)
 
 
 def var(
@@ -48,9 +52,7 @@ def var(
     ddof: float = 0,
 ) -> Tensor:
     """The variance over `axis`, with `correction` (or `ddof`) taken off the number of elements."""
-    x, correction = as_tensor(x), _correction(correction, ddof)
-    axes = as_axes(axis, x.ndim)
-    return _spread(x, axes=axes, correction=correction, keepdims=bool(keepdims), root=False)
+    return _measure(x, axis, correction, ddof, keepdims, root=False)
 
 
 def std(
@@ -62,9 +64,7 @@ def std(
     ddof: float = 0,
 ) -> Tensor:
     """The square root of `var`. Where it is 0, so is its gradient."""
-    x, correction = as_tensor(x), _correction(correction, ddof)
-    axes = as_axes(axis, x.ndim)
-    return _spread(x, axes=axes, correction=correction, keepdims=bool(keepdims), root=True)
+    return _measure(x, axis, correction, ddof, keepdims, root=True)
 
 
 def quantile(x: TensorLike, q: TensorLike, /, axis: Axes = None, keepdims: bool = False) -> Tensor:
