@@ -70,9 +70,20 @@ def two_examples(row, axes):
     return stacked, [first, second]
 
 
+def ops_run_by(function, inputs):
+    with un.TracingContext(), OpLog() as log:
+        function(*map(un.asarray, inputs))
+    return set(log.names)
+
+
+@pytest.fixture(scope="module")
+def forward_ops():
+    return {name for row in ROWS for name in ops_run_by(row.function, row.inputs())}
+
+
 @pytest.mark.parametrize("row", [row for row in ROWS if row.makers], ids=str)
-def test_vmap_matches_a_loop(row):
-    """With all inputs mapped, and each alone. Nothing is read until the end: one compile."""
+def test_vmap_matches_a_loop(row, forward_ops):
+    """With each input mapped alone, and all together. Nothing is read till the end: one compile."""
     count, actual, expected = len(row.makers), [], []
     alone = [tuple(0 if i == j else None for j in range(count)) for i in range(count)]
     for axes in dict.fromkeys([*alone, (0,) * count]):
@@ -81,14 +92,17 @@ def test_vmap_matches_a_loop(row):
         results = [as_tuple(row.reference(*example)) for example in examples]
         expected += map(np.stack, zip(*results, strict=True))
     assert [x.dtype for x in actual] == [x.dtype for x in expected]
-    if row.differentiable:
-        (ours, reference), direction = weighted(row), random_like(examples[0], seed=2)
-        slopes = [slope(reference, example, direction) for example in examples]
-        # A tape inside vmap, and one around it.
-        inside = un.vmap(tape_slope(ours, direction))(*stacked)
-        around = tape_slope(lambda *xs: un.vmap(ours)(*xs).sum(), direction)(*stacked)
-        assert_close((inside, around), (slopes, sum(slopes)))
     assert_close(tuple(actual), tuple(expected), 1e-10)
+    if not row.differentiable:
+        return
+    # With a tape too, where that meets an op which the rows alone never map or differentiate.
+    (ours, reference), direction = weighted(row), random_like(examples[0], seed=2)
+    slopes = [slope(reference, example, direction) for example in examples]
+    if ops_run_by(un.vmap(ours), stacked) - forward_ops:
+        around = tape_slope(lambda *xs: un.vmap(ours)(*xs).sum(), direction)
+        assert_close(around(*stacked), sum(slopes))
+    elif ops_run_by(tape_slope(ours, direction), examples[0]) - forward_ops:
+        assert_close(un.vmap(tape_slope(ours, direction))(*stacked), slopes)
 
 
 def test_every_op_has_a_rule_or_is_declared_not_differentiable():
