@@ -12,12 +12,18 @@ from unified.ops.contraction import CONTRACT, Labels
 from unified.ops.convolution import CONV, CONV_TO_INPUT, CONV_TO_WEIGHT
 from unified.ops.creation import ASTYPE
 from unified.ops.cumulative import CUMPROD, CUMSUM
+from unified.ops.determinants import DET, SLOGDET
+from unified.ops.fourier import FFT, IRFFT, RFFT
 from unified.ops.indexing import GATHER, SCATTER_ADD
+from unified.ops.linalg import CHOLESKY, EIG, EIGH, LU, QR, SVD
+from unified.ops.markers import AFTER
+from unified.ops.norms import NORM
 from unified.ops.pooling import MAX_POOL, PICK, UNPOOL
 from unified.ops.reductions import ALL, ANY, ARGMAX, ARGMIN, MAX, MEAN, MIN, PROD, SUM
 from unified.ops.shape import BROADCAST, CONCAT, RESHAPE, TRANSPOSE, moveaxis, reshape, stack
 from unified.ops.slicing import SLICE, UNSLICE
 from unified.ops.sorting import ARGSORT, TOP_K
+from unified.ops.special import LOGSUMEXP
 from unified.ops.windows import Window
 from unified.tracing.batching import Batch, Flags, Results, batching_rule, with_rank
 
@@ -29,7 +35,8 @@ _LEADING = {"shape": None, "sizes": None, "starts": 0, "steps": 1}
 
 @batching_rule(ASTYPE, RESHAPE, CONCAT, SLICE, UNSLICE, ARGSORT, TOP_K, CUMSUM, CUMPROD)
 @batching_rule(SUM, MEAN, PROD, MAX, MIN, ALL, ANY, ARGMAX, ARGMIN)
-@batching_rule(SOFTMAX, LOG_SOFTMAX, CROSS_ENTROPY, BATCH_NORM, LAYER_NORM)
+@batching_rule(SOFTMAX, LOG_SOFTMAX, CROSS_ENTROPY, BATCH_NORM, LAYER_NORM, NORM, LOGSUMEXP)
+@batching_rule(FFT, RFFT, IRFFT, LU, CHOLESKY, QR, SVD, EIGH, EIG, DET, SLOGDET)
 def _one_axis_more(batch: Batch, op: Op, inputs: Inputs, batched: Flags, **attrs: Any) -> Results:
     """For ops that leave alone the axes which their attributes do not name."""
     for name, value in attrs.items():
@@ -51,6 +58,11 @@ def _transpose(batch: Batch, op: Op, inputs: Inputs, batched: Flags, axes: Shape
 @batching_rule(BROADCAST)
 def _broadcast(batch: Batch, op: Op, inputs: Inputs, batched: Flags, shape: Shape) -> Tensor:
     return op(with_rank(inputs[0], len(shape)), shape=(batch.size, *shape))
+
+
+@batching_rule(AFTER)
+def _after(batch: Batch, op: Op, inputs: Inputs, batched: Flags) -> Results:
+    return [op(*inputs)], batched[:1]  # waiting for a batch does not make a shared weight one
 
 
 @batching_rule(CONTRACT)
