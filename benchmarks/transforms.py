@@ -1,7 +1,7 @@
 """Times per-example gradients, Jacobians and Hessian-vector products against torch.func and JAX.
 
-Every framework gets the same float32 network and data, and their results must agree. The exit
-status is 1 if they do not.
+Every framework gets the same float32 network and data, in a process of its own. The exit status
+is 1 if their results disagree.
 """
 
 import argparse
@@ -9,7 +9,7 @@ import statistics
 import sys
 from collections.abc import Callable
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -135,21 +135,16 @@ def transformed(library: Library, transform: str) -> Callable:
     return {"per_example": per_example, "jacobian": input_jacobian, "hvp": hvp}[transform]
 
 
-def measure(framework: str, workloads: list[str], seconds: float) -> dict[str, Any]:
-    """For each workload, the median time in ms and a random projection of each result."""
-    library, results = FRAMEWORKS[framework][0](), {}
-    for name in workloads:
-        workload, make = WORKLOADS[name], Arrays(channels_last=False)
-        transform, widths, batch, channels = workload
-        weights, direction = (list(map(library.tensor, _weights(workload, make))) for _ in range(2))
-        x = make.images(batch, channels[0], 31) if channels else make.uniform(batch, widths[0])
-        x, y = library.tensor(x), library.tensor(make.integers(batch, below=widths[-1]))
-        call = partial(library.compile(transformed(library, transform)), weights, x, y, direction)
-        arrays = map(np.asarray, call())
-        sketch = [float(np.linalg.norm(a @ make.uniform(a.shape[-1]))) for a in arrays]
-        time = steady_seconds(partial(_finished, call, library.wait), seconds)
-        results[name] = {"ms": 1e3 * time, "sketch": sketch}
-    return results
+def measure(framework: str, name: str, seconds: float) -> dict[str, Any]:
+    """The median time in ms, and the size of a random projection of each result."""
+    library, workload, make = FRAMEWORKS[framework][0](), WORKLOADS[name], Arrays(False)
+    transform, widths, batch, channels = workload
+    weights, direction = (list(map(library.tensor, _weights(workload, make))) for _ in range(2))
+    x = make.images(batch, channels[0], 31) if channels else make.uniform(batch, widths[0])
+    x, y = library.tensor(x), library.tensor(make.integers(batch, below=widths[-1]))
+    call = partial(library.compile(transformed(library, transform)), weights, x, y, direction)
+    sketch = [float(np.linalg.norm(a @ make.uniform(a.shape[-1]))) for a in map(np.asarray, call())]
+    return {"ms": 1e3 * steady_seconds(lambda: library.wait(call()), seconds), "sketch": sketch}
 
 
 def _weights(workload: Workload, make: Arrays) -> list[np.ndarray]:
@@ -158,23 +153,19 @@ def _weights(workload: Workload, make: Arrays) -> list[np.ndarray]:
     return [x for layer in layers for x in layer]
 
 
-def _finished(call: Callable, wait: Callable) -> None:
-    wait(call())
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.transforms", description=__doc__)
     parser.add_argument("--workloads", nargs="+", choices=list(WORKLOADS), default=list(WORKLOADS))
     parser.add_argument("--seconds", type=float, default=1.0, help="for each figure (default: 1)")
     options = parser.parse_args()
-    results = {}
-    for framework, (_, module) in FRAMEWORKS.items():
-        arguments = framework, options.workloads, options.seconds
+    results: dict[str, dict] = {framework: {} for framework in FRAMEWORKS}
+    for name, (framework, (_, module)) in product(options.workloads, FRAMEWORKS.items()):
+        arguments = framework, name, options.seconds
         outcome = process.call(measure, *arguments, requires=[module], env=CPU_ONLY)
         if outcome.status != "ok":
-            print(f"{outcome.log}error: {framework}: {outcome.reason}", file=sys.stderr)
+            print(f"{outcome.log}error: {name}, {framework}: {outcome.reason}", file=sys.stderr)
             return 1
-        results[framework] = outcome.value
+        results[framework][name] = outcome.value
 
     rows, ratios = [["workload (ms)", *results, *RATIOS]], []
     for name in options.workloads:

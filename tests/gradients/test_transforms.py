@@ -106,12 +106,22 @@ def test_no_tangent_crosses_stop_gradient_or_an_assignment():
     assert float(state) == 3
 
 
-def test_an_unselected_branch_leaves_no_nan():
-    def f(x):
-        return un.where(x > 0, un.sqrt(x), x)
-
-    x = un.asarray([-1.0, 4.0])
-    assert_close((forward(f)(x), forward(forward(f))(x)), ([1, 0.25], [0, -1 / 32]))
+@pytest.mark.parametrize(
+    ("f", "x", "first", "second"),
+    [
+        (lambda x: un.where(x > 0, un.sqrt(x), x), [-1.0, 4.0], [1, 0.25], [0, -1 / 32]),
+        (lambda x: (x ** un.arange(4)).sum(), 0.0, 1, 2),
+        (lambda x: x ** un.asarray(3.0), -3.0, 27, -18),
+        (un.prod, [3.0, 0.0, 5.0], 15, 16),
+        (un.max, [1.0, 4.0, 4.0], 1, 0),
+        (nn.softplus, [-1000.0, 0.0, 1000.0], [0, 0.5, 1], [0, 0.25, 0]),
+        (lambda x: un.logaddexp(un.logaddexp(x[0], x[1]), x[2]), [-np.inf, -np.inf, 1], 1, 0),
+    ],
+)
+def test_edges_in_forward_mode(f, x, first, second):
+    x = un.asarray(x)
+    assert_close((forward(f)(x), forward(forward(f))(x)), (first, second))
+    assert_close(reverse(forward(f))(x).sum(), np.sum(second))
 
 
 def test_a_tangent_goes_with_its_tensor():
@@ -239,6 +249,17 @@ def test_every_transform_takes_a_module(run):
         jax.hessian(reference)(values),
     ]
     assert_close(tuple(un.tree.leaves(run(everything))), tuple(jax.tree.leaves(expected)))
+
+
+def test_transforms_of_unknown_sizes():
+    def f(x):
+        slopes = un.vmap(gr.grad(lambda row: row[row.argmax()] ** 2))(x)
+        return slopes, gr.jacobian(lambda x: x.mean(0), mode="forward")(x)
+
+    graph = un.function(f, signature=[un.TensorSpec((None, 3), un.float64)]).graph()
+    for x in (W, W[:1]):
+        mean = np.repeat(np.eye(3)[:, None], len(x), 1) / len(x)
+        assert_close(graph(x), (2 * x * (x == x.max(1, keepdims=True)), mean))
 
 
 STEPS = [

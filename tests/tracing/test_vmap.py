@@ -9,6 +9,7 @@ import unified as un
 from tests.support import OpLog, assert_close
 from unified import nn
 from unified.core.op import Op
+from unified.graph.passes.broadcasts import split_broadcasts
 from unified.tracing.batching import MAPPED
 
 X = np.random.default_rng(0).normal(size=(4, 3))
@@ -58,6 +59,28 @@ def test_shared_weights_are_not_copied():
         un.vmap(layer)(X.astype(np.float32))
     assert log.names.count("matmul") == 1
     assert not {"broadcast_to", "mapped_1"} & set(log.names)
+
+
+def test_a_checkpoint_keeps_weights_shared():
+    one = gr.grad(lambda x, w: gr.checkpoint(lambda x: un.tanh(w @ x))(x).sum())
+    graph = un.function(un.vmap(one, (0, None))).graph(X, W)
+    assert (4, 3, 3) not in [spec.shape for spec in graph.program.specs]
+    assert_close(graph(X, W), (1 - np.tanh(X @ W.T) ** 2) @ W)
+
+
+@pytest.mark.parametrize(
+    ("f", "reference", "barriers"),
+    [
+        (un.vmap(lambda x, b: x[:, None] @ b[None], (0, None)), np.multiply.outer, 2),
+        (lambda x, b: un.tanh(x + b), lambda x, b: np.tanh(x + b), 1),
+        (lambda x, b: un.tanh(x + 1) @ b, lambda x, b: np.tanh(x + 1) @ b, 0),
+    ],
+)
+def test_large_broadcasts_get_loops_of_their_own(f, reference, barriers):
+    x, b = np.linspace(-1, 1, 1 << 16).reshape(-1, 4), X[:, 0]
+    program = split_broadcasts(un.function(f).graph(x, b).program)
+    assert [node.op.name for node in program.nodes].count("barrier") == barriers
+    assert_close(f(un.asarray(x), un.asarray(b)), reference(x, b))
 
 
 def test_a_program_stays_one_step():
