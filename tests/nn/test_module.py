@@ -157,3 +157,102 @@ def test_building_a_model_compiles_nothing_and_follows_the_seed():
     assert counts["compiles"] == counts["launches"] == 0
     np.testing.assert_equal(values(first), values(second))
     assert not np.array_equal(first.blocks[0].weight, third.blocks[0].weight)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda net: net.blocks.append(nn.PReLU()),
+        lambda net: net.blocks.reverse(),
+        lambda net: net.blocks.pop(),
+        lambda net: net.heads.update(right=net.heads.pop("left")),
+        lambda net: setattr(net.heads["left"], "bias", nn.Parameter([0.0, 0.0])),
+        lambda net: setattr(net.blocks[1][0], "weight", nn.Parameter([0.0, 0.0])),
+        lambda net: delattr(net.blocks[0], "bias"),
+        lambda net: vars(net).update(width=nn.PReLU()),
+    ],
+)
+def test_a_change_anywhere_shows_in_the_next_search(change):
+    def found(module):
+        return [(name, x.serial) for name, x in module.variable_dict().items()]
+
+    net = Net()
+    before = found(net)
+    change(net)
+    assert before != found(net) == found(copy.copy(net))
+
+
+def test_children_and_the_order_of_apply():
+    inner = nn.Sequential(nn.ReLU(), nn.Tanh())
+    model, seen = nn.Sequential(inner, nn.GELU()), []
+    assert list(model.children()) == list(model)
+    assert model.apply(seen.append) is model
+    assert seen == [*inner, inner, model[1], model]
+
+
+def test_buffers_and_own_parameters():
+    net = Net()
+    net.register_buffer("scale", np.ones(2))
+    net.register_buffer("cache", np.ones(2), persistent=False)
+    net.gain = nn.Parameter(1.0)
+    for module in net, copy.deepcopy(net):
+        assert list(module.state_dict())[:3] == ["gain", "scale", "blocks.0.weight"]
+        assert [name for name, _ in module.named_buffers(recurse=False)] == ["scale", "cache"]
+        assert [name for name, _ in module.named_parameters(recurse=False)] == ["gain"]
+    net.gain.requires_grad = False
+    assert not net.gain.trainable
+
+
+def test_an_array_cannot_take_a_variables_place():
+    layer = nn.BatchNorm1d(2)
+    with pytest.raises(un.DTypeError, match=r"running_mean\.assign"):
+        layer.running_mean = layer.running_mean + 1
+
+
+def test_astype_keeps_ties_flags_and_integers(mode):
+    net = Net().eval()
+    net.blocks[1][0].freeze()
+    net.pair = (net.blocks[0].bias, 1)
+    call = mode(net)
+    expected = [call(X) for _ in range(3)][-1]
+    assert net.to("cpu", un.float64) is net
+    assert {x.dtype for x in net.state_dict().values()} == {un.float64, un.int64}
+    assert net.heads["left"].weight is net.blocks[0].weight
+    assert net.pair[0] is net.blocks[0].bias
+    assert [x.trainable for x in net.parameters()] == [True, True, False, False]
+    assert call(X).dtype == un.float64
+    assert_close(call(X), expected, 1e-5)
+    assert net.to(un.bfloat16)(X).dtype == un.bfloat16
+    with pytest.raises(un.Error, match="floating-point"):
+        net.astype(un.int32)
+    with pytest.raises(un.Error, match="abacus"):
+        net.to("abacus")
+
+
+def test_hooks_change_arguments_and_outputs_until_removed(mode):
+    layer, x = nn.ReLU(), un.asarray(-1.0)
+    call = mode(layer)
+    before = layer.register_forward_pre_hook(lambda module, args: -args[0])
+    with layer.register_forward_hook(lambda module, args, output: output + args[0]):
+        assert [call(x).item() for _ in range(3)] == [2] * 3
+    assert call(x).item() == 1
+    before.remove()
+    assert call(x).item() == 0
+
+
+def test_summary_lists_shapes_and_counts_and_changes_nothing():
+    model = nn.Sequential(nn.Linear(2, 1000).freeze(), nn.BatchNorm1d(1000), nn.Dropout())
+    before = values(model)
+    with un.counters() as counts:
+        table = nn.summary(model, un.TensorSpec((3, 2)))
+    assert table.splitlines() == [
+        "layer             output     parameters",
+        "Sequential        (3, 1000)       5,000",
+        "  0: Linear       (3, 1000)       3,000",
+        "  1: BatchNorm1d  (3, 1000)       2,000",
+        "  2: Dropout      (3, 1000)           0",
+        "5,000 parameters, 2,000 trainable; 0.0 MB with buffers",
+    ]
+    assert counts["launches"] == 0
+    assert nn.summary(model, X) == table
+    np.testing.assert_equal(values(model), before)

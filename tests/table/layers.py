@@ -26,8 +26,12 @@ ROWS = [
     like_torch("cross_entropy", lambda f, *xs: f.cross_entropy(*xs), real(4, 3), integers(0, 3, 4)),
     like_torch("layer_norm", lambda f, x, w: f.layer_norm(x, (3,), w), real(2, 3), real(3)),
     like_torch(
-        "batch_norm", lambda f, x: f.batch_norm(x, None, None, training=True), real(3, 2, 2)
+        "batch_norm",
+        lambda f, x, w: f.batch_norm(x, None, None, w, training=True),
+        real(3, 2, 2),
+        real(2),
     ),
+    like_torch("group_norm", lambda f, x, w: f.group_norm(x, 2, w), real(2, 4, 2), real(4)),
     like_torch("conv2d", lambda f, *xs: f.conv2d(*xs), real(2, 2, 4, 3), real(3, 2, 2, 2), real(3)),
     like_torch(
         "conv2d-options",

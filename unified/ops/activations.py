@@ -39,11 +39,12 @@ def _cross_entropy(logits: Any, labels: Any, *, axis: int) -> Any:
     return (jnp.log(jnp.exp(shifted).sum(axis)) - chosen).astype(logits.dtype)
 
 
-def _normalize(x: Any, *, axes: tuple[int, ...], eps: float) -> tuple[Any, Any, Any]:
+def _normalize(x: Any, weight: Any, *, axes: tuple[int, ...], eps: float) -> tuple[Any, Any, Any]:
+    """The weight has as many axes as `x`. It is in here so that both gradients share their sums."""
     wide = x.astype(promote(x.dtype, float32))
     mean = wide.mean(axes, keepdims=True)
     variance = jnp.square(wide - mean).mean(axes, keepdims=True)  # two passes: no cancellation
-    return ((wide - mean) * jax.lax.rsqrt(variance + eps)).astype(x.dtype), mean, variance
+    return ((wide - mean) * jax.lax.rsqrt(variance + eps) * weight).astype(x.dtype), mean, variance
 
 
 SOFTMAX = Op("softmax", _softmax, kinds=(FLOAT,))

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from typing import Any
 
 import jax
@@ -10,11 +11,35 @@ import jax.numpy as jnp
 from unified.core.dtypes import FLOAT
 from unified.core.op import Family, Op
 from unified.core.spec import Shape
-from unified.ops.windows import Window
+from unified.ops.windows import Window, stored
+
+_MAX_TAPS = 32
+
+
+def _is_wide(shape: Shape, window: Window) -> bool:
+    """Whether the windows do not overlap and, as in a global pool, have too many taps to unroll."""
+    axes = zip(window.size, window.stride, window.positions(shape[1:-1]), strict=True)
+    tiled = all(size == step or count == 1 for size, step, count in axes)
+    return tiled and window.span == window.size and math.prod(window.size) > _MAX_TAPS
+
+
+def _cells(x: Any, window: Window, fill: float = -jnp.inf) -> Any:
+    """For wide windows, their contents: (batch, *positions, place, channels)."""
+    counts, rank = window.positions(x.shape[1:-1]), len(window.size)
+    axes = zip(x.shape[1:-1], counts, window.size, window.padding, strict=True)
+    margins = [(low, count * size - n - low, 0) for n, count, size, (low, _) in axes]
+    x = jax.lax.pad(x, jnp.array(fill, x.dtype), [(0, 0, 0), *margins, (0, 0, 0)])
+    x = x.reshape(len(x), *itertools.chain(*zip(counts, window.size, strict=True)), x.shape[-1])
+    x = jnp.moveaxis(x, range(2, 2 * rank + 1, 2), range(rank + 1, 2 * rank + 1))
+    return x.reshape(len(x), *counts, math.prod(window.size), x.shape[-1])
 
 
 def _max_pool(x: Any, *, window: Window) -> tuple[Any, Any]:
     """The first maximum wins, as in PyTorch; so does the first NaN."""
+    if _is_wide(x.shape, window):
+        cells = _cells(x, window)
+        places = cells.argmax(-2).astype(jnp.int32)
+        return jnp.take_along_axis(cells, places[..., None, :], -2)[..., 0, :], places
     taps = window.taps(x, -jnp.inf)
     out = functools.reduce(jnp.maximum, taps)
     places = jnp.full(out.shape, len(taps) - 1, jnp.int8 if len(taps) < 128 else jnp.int32)
@@ -25,6 +50,8 @@ def _max_pool(x: Any, *, window: Window) -> tuple[Any, Any]:
 
 def _pick(x: Any, places: Any, *, window: Window) -> Any:
     """The element at the given place in each window."""
+    if _is_wide(x.shape, window):
+        return jnp.take_along_axis(_cells(x, window, 0), places[..., None, :], -2)[..., 0, :]
     return sum(jnp.where(places == place, tap, 0) for place, tap in enumerate(window.taps(x)))
 
 
@@ -35,6 +62,8 @@ def _unpool(x: Any, places: Any, *, window: Window, shape: Shape) -> Any:
     it whether they chose one of its elements.
     """
     spatial, lows = shape[1:-1], [low for low, _ in window.padding]
+    if _is_wide(shape, window):
+        window = window._replace(stride=window.size)  # they differ only where it never moves
     cells = [
         -(-(n + low) // step) for n, low, step in zip(spatial, lows, window.stride, strict=True)
     ]
@@ -45,7 +74,7 @@ def _unpool(x: Any, places: Any, *, window: Window, shape: Shape) -> Any:
     padding = [(0, 0, 0), *margins, (0, 0, 0)]
     places = jax.lax.pad(places, jnp.array(-1, places.dtype), padding)
     x = jax.lax.pad(x, jnp.zeros((), x.dtype), padding)
-    x, places = jax.lax.optimization_barrier((x, places))  # or both are redone for each element
+    x, places = stored(x), stored(places)
 
     total: Any = 0
     for back in itertools.product(*map(range, reach)):

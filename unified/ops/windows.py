@@ -9,6 +9,16 @@ import jax.numpy as jnp
 from unified.core.errors import ShapeError
 from unified.core.spec import Shape
 
+_SMALL_BYTES = 2048
+
+
+def stored(x: Any) -> Any:
+    """`x`, which XLA then computes once, and not again in each tap that reads it.
+
+    Not if it is small: XLA makes one kernel of a loop over such values, and a barrier fails there.
+    """
+    return x if x.size * x.dtype.itemsize < _SMALL_BYTES else jax.lax.optimization_barrier(x)
+
 
 class Window(NamedTuple):
     """One entry for each spatial axis."""

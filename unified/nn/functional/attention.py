@@ -119,7 +119,11 @@ def _multi_head_attention(
         raise misfit(_HEADS, *given, why="each needs three axes, or two without a batch")
     q, k, v = (x[None] if x.ndim == 2 else x if batch_first else x.swapaxes(0, 1) for x in given)
     widths = [w.shape[1] for w in matrices]
-    if [x.shape[2] for x in (q, k, v)] != widths or len(q) != len(k) or k.shape[:2] != v.shape[:2]:
+    if (
+        [x.shape[2] for x in (q, k, v)] != widths
+        or q.shape[0] != k.shape[0]
+        or k.shape[:2] != v.shape[:2]
+    ):
         why = f"it needs widths {widths}, one batch size, and one value for each key"
         raise misfit(_HEADS, *given, why=why)
     if key is None and in_proj_weight is not None:

@@ -89,7 +89,7 @@ def _conv_transpose(name: str, rank: int) -> Callable[..., Tensor]:
             raise misfit(name, input, weight, why=f"a padding of {padding} leaves no output")
 
         def spread(images: Tensor) -> Tensor:
-            shape = (len(images), *sizes, channels)
+            shape = (images.shape[0], *sizes, channels)
             y = CONV_TO_INPUT(images, weight, window=window, groups=groups, shape=shape)
             return y if bias is None else y + bias
 

@@ -1,11 +1,13 @@
 """Normalisation. Statistics are taken in at least float32."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from unified.core.convert import TensorLike, as_tensor, number
 from unified.core.errors import ArgumentError, DTypeError
+from unified.core.op import Op
 from unified.core.spec import Shape, ShapeLike, as_shape
 from unified.core.tensor import Tensor
 from unified.core.thread import current
@@ -13,6 +15,7 @@ from unified.core.variable import ASSIGN, Variable
 from unified.nn.functional.checks import cast_for, check_shapes, misfit, widened
 from unified.nn.functional.declare import layer_function
 from unified.ops.activations import BATCH_NORM, LAYER_NORM
+from unified.ops.creation import ones
 from unified.ops.elementwise import rsqrt
 from unified.tracing.composite import composite
 
@@ -20,6 +23,15 @@ from unified.tracing.composite import composite
 def _affine(y: Tensor, weight: Tensor | None, bias: Tensor | None, shape: Shape) -> Tensor:
     y = y if weight is None else y * weight.reshape(shape)
     return y if bias is None else y + bias.reshape(shape)
+
+
+def _normalized(
+    op: Op, x: Tensor, weight: Tensor | None, shape: Shape, axes: Shape, eps: float
+) -> Sequence[Tensor]:
+    """`x` normalised over `axes` and times the weight, seen in `shape`; its mean; its variance."""
+    shape = (1,) * (x.ndim - len(shape)) + shape
+    weight = ones((1,) * x.ndim, x.dtype) if weight is None else weight.reshape(shape)
+    return op.apply(x, weight, axes=axes, eps=eps)
 
 
 def _last_axes(name: str, x: Tensor, shape: Shape, **weights: Tensor | None) -> tuple[int, ...]:
@@ -48,8 +60,8 @@ def layer_norm(
     """Mean 0 and variance 1 over the last axes, then a scale and a shift."""
     shape = as_shape(normalized_shape)
     axes = _last_axes("layer_norm", input, shape, weight=weight, bias=bias)
-    y = LAYER_NORM(cast_for("layer_norm", input, weight), axes=axes, eps=eps)
-    return _affine(y, weight, bias, shape)
+    x = cast_for("layer_norm", input, weight)
+    return _affine(_normalized(LAYER_NORM, x, weight, shape, axes, eps)[0], None, bias, shape)
 
 
 @layer_function
@@ -78,12 +90,14 @@ def group_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """Normalise each group of channels (axis 1) of each example, then scale and shift."""
-    shape = _channel_shape("group_norm", input, weight=weight, bias=bias)
+    _channel_shape("group_norm", input, weight=weight, bias=bias)
     if num_groups < 1 or input.shape[1] % num_groups:
         raise misfit("group_norm", input, why=f"its channels do not form {num_groups} groups")
     x = cast_for("group_norm", input, weight)
-    groups = x.reshape(len(x), num_groups, math.prod(x.shape[1:]) // num_groups)
-    return _affine(LAYER_NORM(groups, axes=(2,), eps=eps).reshape(x.shape), weight, bias, shape)
+    grouped = num_groups, x.shape[1] // num_groups
+    groups = x.reshape(x.shape[0], *grouped, math.prod(x.shape[2:]))
+    y, _, _ = _normalized(LAYER_NORM, groups, weight, (*grouped, 1), (2, 3), eps)
+    return _affine(y, None, bias, (*grouped, 1)).reshape(x.shape)
 
 
 def batch_norm(
@@ -169,10 +183,10 @@ def _by_channel(
     count = math.prod(x.shape[axis] for axis in axes)
     if count < 2:
         raise misfit(name, x, why="training needs over one value for each channel")
-    y, new_mean, new_variance = BATCH_NORM.apply(x, axes=axes, eps=eps)
-    results = [_affine(y, weight, bias, shape)]
+    y, new_mean, new_variance = _normalized(BATCH_NORM, x, weight, shape, axes, eps)
+    results = [_affine(y, None, bias, shape)]
     if rate is not None:
         for old, new in (mean, new_mean), (variance, new_variance * (count / (count - 1))):
-            new = new.mean(0) if len(new) > 1 else new
+            new = new.mean(0) if name == "instance_norm" else new
             results.append(ASSIGN((1 - rate) * old + rate * new.ravel(), spec=old.spec))
     return results

@@ -68,7 +68,7 @@ def sweep(
     Past its length, an example's state stands still and its outputs are 0.
     """
     w, first = _unpacked(kind, weights_and_state)
-    times = arange(len(xs)).reshape(-1, *[1] * (xs.ndim - 1))
+    times = arange(xs.shape[0]).reshape(-1, *[1] * (xs.ndim - 1))
     live = None if lengths is None else times < lengths[..., None]
 
     def body(state: State, x: tuple[Tensor, Tensor | None]) -> tuple[State, Tensor]:

@@ -149,7 +149,7 @@ class _Layers(_Recurrent):
         if lengths is not None:
             lengths = as_tensor(lengths)
             check_shapes(type(self).__name__, given, x.shape[1:-1], lengths=lengths)
-            check_indices(lengths, 0, len(x) + 1, "length")
+            check_indices(lengths, 0, x.shape[0] + 1, "length")
         last: list[State] = []
         for layer in range(self.num_layers):
             x = dropout(x, self.dropout, self.training and layer > 0)
