@@ -7,6 +7,7 @@ from gradients.joint import Flags, tracked_values
 from gradients.record import Record
 from gradients.tape import Tape
 from unified.control.body import SUCCESSOR, program_of
+from unified.control.ops import ControlOp
 from unified.core.op import Family
 from unified.core.program import Node, Program
 from unified.core.tensor import Tensor
@@ -105,7 +106,14 @@ def _backward_half(both: Program, body: Program, known: int) -> Program:
 
 def without_effects(body: Program) -> Program:
     """`body` without its checks and effects, but for those whose results it uses."""
-    return _needed_for(body, body.outputs, {}, range(len(body.nodes)))
+
+    def silenced(node: Node) -> Node:
+        attrs = [without_effects(x) if isinstance(x, Program) else x for x in node.attrs]
+        return node._replace(attrs=tuple(attrs))
+
+    nodes = [silenced(node) if isinstance(node.op, ControlOp) else node for node in body.nodes]
+    body = Program(body.specs, range(body.arity), nodes, body.outputs)
+    return _needed_for(body, body.outputs, {}, range(len(nodes)))
 
 
 def _acts(node: Node) -> bool:

@@ -3,7 +3,7 @@
 Set PROGRAMS to try more of them than the few that the suite has time for.
 """
 
-import contextlib
+import functools
 import os
 import types
 import warnings
@@ -15,19 +15,21 @@ import numpy as np
 import gradients as gr
 import unified as un
 from tests.support import assert_close
+from tests.table.control import python_cond, python_scan, python_while
 from unified import nn, optim
 
+PROGRAMS = int(os.environ.get("PROGRAMS", "8"))
 OFFSET = 0.0  # a global that programs read
 
 
 class World:
     """All that a program can read and change."""
 
-    def __init__(self, compiled):
+    def __init__(self, compiled, flow):
         global OFFSET
         OFFSET = 0.0
         un.random.seed(0)
-        self.compiled = compiled
+        self.compiled, self.flow = compiled, flow
         self.config = types.SimpleNamespace(scale=0.5, flag=True, limit=100.0)
         self.options, self.array = {"power": 2}, np.array([0.1, 0.2, 0.3])
         self.weight, self.total = un.Variable([0.3, -0.2, 0.5]), un.Variable([0.0] * 3, False)
@@ -94,13 +96,15 @@ def loop(max_steps):
         def step(state):
             return state[0] + 1, un.sin(fn(state[1]))
 
-        return un.while_loop(lambda state: state[0] < 2 + x[0] % 1.731, step, (0, x), max_steps)[1]
+        return world.flow.while_loop(
+            lambda state: state[0] < 2 + x[0] % 1.731, step, (0, x), max_steps
+        )[1]
 
     return run
 
 
 def scanned(world, x, fn):
-    carry, ys = un.scan(lambda y, shift: (un.sin(fn(y + shift)), y), x, x[:2])
+    carry, ys = world.flow.scan(lambda y, shift: (un.sin(fn(y + shift)), y), x, x[:2])
     return carry + ys.mean(0)
 
 
@@ -135,7 +139,7 @@ PAIRS = {
     "then": lambda world, x, f, g: g(f(x)),
     "add": lambda world, x, f, g: f(x) + g(x),
     "flag": lambda world, x, f, g: f(x) if world.config.flag else g(x),
-    "cond": lambda world, x, f, g: un.cond(x[1] > 0.137, f, g, x),
+    "cond": lambda world, x, f, g: world.flow.cond(x[1] > 0.137, f, g, x),
 }
 STEPS = LEAVES | UNTRACEABLE | WRAPPERS | PAIRS
 
@@ -150,13 +154,14 @@ def names(tree):
     return {tree[0]}.union(*map(names, tree[1:]))
 
 
-def trees(depth):
-    leaves = st.tuples(st.sampled_from([*LEAVES, *LEAVES, *UNTRACEABLE]))
+def trees(depth, without=()):
+    def one_of(*steps):
+        return st.sampled_from([name for name in steps if name not in without])
+
     if not depth:
-        return leaves
-    inner = trees(depth - 1)
-    wrapped = st.tuples(st.sampled_from(list(WRAPPERS)), inner)
-    return st.one_of(wrapped, st.tuples(st.sampled_from(list(PAIRS)), inner, inner))
+        return st.tuples(one_of(*LEAVES, *LEAVES, *UNTRACEABLE))
+    inner = trees(depth - 1, without)
+    return st.tuples(one_of(*WRAPPERS), inner) | st.tuples(one_of(*PAIRS), inner, inner)
 
 
 def move_global(world):
@@ -181,11 +186,11 @@ CHANGES = {
 }
 
 
-def history(tree, changes, fuse, compiled):
+def history(tree, changes, fuse=True, compiled=lambda fn: fn, flow=un):
     """What each call gives or raises, and the state and the log after it."""
     events, inputs = [], np.random.default_rng(0)
     with un.EagerContext(fuse=fuse), un.default_dtype(un.float64):
-        world = World(compiled)
+        world = World(compiled, flow)
         program = compiled(built(tree, world))
         for change in [[], *changes]:
             for name in change:
@@ -200,7 +205,13 @@ def history(tree, changes, fuse, compiled):
     return events
 
 
-@hypothesis.settings(max_examples=int(os.environ.get("PROGRAMS", "10")))
+def assert_same(history, expected):
+    for (error, values), (expected_error, references) in zip(history, expected, strict=True):
+        assert error == expected_error
+        assert_close(values, references, 1e-7)
+
+
+@hypothesis.settings(max_examples=PROGRAMS)
 @hypothesis.given(
     st.tuples(st.just("then"), trees(2), trees(1)),
     st.lists(
@@ -208,12 +219,16 @@ def history(tree, changes, fuse, compiled):
     ),
 )
 def test_all_modes_agree(tree, changes):
-    expected = history(tree, changes, False, lambda fn: fn)
-    with contextlib.ExitStack() as stack:
-        if not names(tree).isdisjoint(UNTRACEABLE):  # any other fall-back is an error
-            stack.enter_context(warnings.catch_warnings(action="ignore", category=UserWarning))
-        for compiled in (lambda fn: fn, un.function):
-            actual = history(tree, changes, True, compiled)
-            for (error, values), (expected_error, references) in zip(actual, expected, strict=True):
-                assert error == expected_error
-                assert_close(values, references, 1e-7)
+    expected = history(tree, changes, fuse=False)
+    assert_same(history(tree, changes), expected)
+    must_replay = names(tree).isdisjoint(UNTRACEABLE)
+    with warnings.catch_warnings(action="error" if must_replay else "ignore", category=UserWarning):
+        assert_same(history(tree, changes, compiled=un.function), expected)
+
+
+@hypothesis.settings(max_examples=PROGRAMS)
+@hypothesis.given(st.tuples(st.just("tape"), trees(2, without={*UNTRACEABLE, "vmap", "checked"})))
+def test_branches_and_loops_act_as_pythons_own(tree):
+    scan = functools.partial(python_scan, stack=un.stack)
+    python = types.SimpleNamespace(scan=scan, cond=python_cond, while_loop=python_while)
+    assert_same(history(tree, []), history(tree, [], fuse=False, flow=python))

@@ -168,6 +168,9 @@ LOOPS = {
     "scan": lambda x: un.scan(lambda y, _: (noisy(y), None), x, length=2)[0],
     "bounded": lambda x: un.while_loop(lambda y: y < 10, noisy, x, 3),
     "unbounded": lambda x: un.while_loop(lambda y: y < 10, noisy, x),
+    "cond in unbounded": lambda x: un.while_loop(
+        lambda y: y < 10, lambda y: un.cond(y > 0, noisy, un.positive, y), x
+    ),
     "cond in scan": lambda x: un.scan(
         lambda y, go: (un.cond(go, noisy, un.positive, y), None), x, un.asarray([True, False, True])
     )[0],

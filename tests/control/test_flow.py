@@ -497,3 +497,14 @@ def test_modules_and_variables_are_operands_too():
 
 def test_vmap_over_no_examples():
     assert un.vmap(power(None))(un.ones(0)).shape == (0,)
+
+
+def test_kernels_with_barriers_work_in_a_loop_that_is_small_enough_to_be_one_kernel():
+    def step(y):
+        return gr.checkpoint(lambda y: un.exp(un.sin(y)))(y) * nn.max_pool1d(y, 3, 1, padding=1)
+
+    def rolled(x):
+        return un.scan(lambda y, _: (step(y), None), x, length=2)[0].sum()
+
+    x = un.asarray([[[0.1, 0.3, 0.2]]])
+    assert_close(gr.grad(rolled)(x), gr.grad(lambda x: step(step(x)).sum())(x), 1e-5)

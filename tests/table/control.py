@@ -6,12 +6,12 @@ import unified as un
 from tests.table.row import integers, real, row
 
 
-def python_scan(fn, carry, xs, reverse=False):
+def python_scan(fn, carry, xs, reverse=False, stack=np.stack):
     ys = []
     for x in xs[::-1] if reverse else xs:
         carry, y = fn(carry, x)
         ys.append(y)
-    return carry, np.stack(ys[::-1] if reverse else ys)
+    return carry, stack(ys[::-1] if reverse else ys)
 
 
 def python_cond(pred, if_true, if_false, *operands):
