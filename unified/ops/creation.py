@@ -191,7 +191,7 @@ def _real_number(x: Any) -> Any:
     x = x.item() if hasattr(x, "item") else x
     if not isinstance(x, int | float):
         raise DTypeError(f"arange takes real numbers, not {x!r}")
-    if type(x) is not Size and not math.isfinite(x):
+    if isinstance(x, float) and not math.isfinite(x):
         raise ArgumentError(f"arange takes finite numbers, not {x}")
     return x
 
