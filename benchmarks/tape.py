@@ -14,6 +14,7 @@ import gradients as gr
 import unified as un
 from benchmarks.measure import peak_memory_mb
 from benchmarks.process import call
+from gradients.record import records
 from unified import nn, optim
 
 LAYERS, GROUP, WIDTH, BATCH = 32, 4, 128, 65536
@@ -45,9 +46,14 @@ def train(checkpointed: bool, traced: bool) -> dict[str, float]:
 
 
 def chain(length: int) -> list[float]:
-    """Microseconds an op to record, differentiate and run a chain: the first time, and again."""
+    """Microseconds an op to record, differentiate and run a chain.
+
+    The first run compiles. The second is a tape that has not been seen before; the third repeats it.
+    """
     scale, times = un.asarray(np.full(8, 0.99999, np.float32)), []
-    for _ in range(2):
+    for run in range(3):
+        if run == 1:
+            records.clear()
         start = perf_counter()
         x = y = un.asarray(np.ones(8, np.float32))
         with gr.Tape() as tape:
@@ -81,10 +87,10 @@ def report_memory() -> None:
 
 
 def report_length() -> None:
-    print("    ops  first us/op  again us/op")
+    print("microseconds an op\n    ops  compiling  new tape  same tape")
     for length in LENGTHS:
-        first, again = _measured(chain, length)
-        print(f"{length:7} {first:12.1f} {again:12.1f}")
+        first, new, same = _measured(chain, length)
+        print(f"{length:7} {first:10.1f} {new:9.1f} {same:10.1f}")
 
 
 def main() -> None:

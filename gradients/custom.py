@@ -174,7 +174,7 @@ def _attach(
     backward: _Backward, arguments: list[Tensor], outsiders: list[Tensor], results: list[Tensor]
 ) -> Sequence[Tensor]:
     """The results again, as outputs of an op whose gradient is `backward`."""
-    stack = list(contexts())
+    stack = contexts()
     if any(isinstance(x, BatchContext | ForwardContext | TracingContext) for x in stack):
         return _attach_traced(backward, arguments, outsiders, results)
     outputs = CUSTOM_CLOSURE.apply(

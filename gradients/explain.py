@@ -69,14 +69,15 @@ def _leading_to(ends: list[int], entries: list[Entry], tape: Recorder) -> set[in
 
 def _place(entry: Entry, tape: Recorder) -> str:
     line = tape.lines.get(entry.step)
-    return f"{entry.op} of {describe(entry.specs[: entry.arity])}" + (f" at {line}" if line else "")
+    where = f"at {line}" if line else "(record under gr.detect_anomalies() for its line)"
+    return f"{entry.op} of {describe(entry.specs[: entry.arity])} {where}"
 
 
 def _cut(entry: Entry, tape: Recorder) -> str:
     if entry.op.name == "assign":
         return f"{_place(entry, tape)}: no gradient crosses an assignment to a variable"
-    if inexact := [spec for spec in entry.specs[entry.arity :] if spec.kind < FLOAT]:
-        return f"{_place(entry, tape)}: its result has the dtype {inexact[0].dtype}"
+    if exact := [spec for spec in entry.specs[entry.arity :] if spec.kind < FLOAT]:
+        return f"{_place(entry, tape)}: its result has the dtype {exact[0].dtype}"
     return f"{_place(entry, tape)}: it passes no gradient"
 
 
@@ -118,9 +119,7 @@ def _by_value(tape: Recorder, targets: Sequence[Tensor], source: Tensor) -> str:
     if not flat:
         return "The gradient is zero: what its paths bring adds up to zero."
     places = _listed(_place(entry, tape) for entry in flat)
-    unknown = any(entry.step not in tape.lines for entry in flat)
-    hint = "\nRecord under gr.detect_anomalies() to see the lines." if unknown else ""
-    return f"The gradient is zero: at these inputs the slope is zero for{places}{hint}"
+    return f"The gradient is zero: at these inputs the slope is zero for{places}"
 
 
 def _listed(items: Iterable[str]) -> str:

@@ -33,7 +33,7 @@ class Pullback:
         self._targets = targets
         self._sources = tuple([tape.reads.get(x) or tape.slots_of(x) for x in sources])
 
-    def __call__(self, *seeds: Tensor) -> list[Tensor | None]:
+    def __call__(self, seeds: Sequence[Tensor]) -> list[Tensor | None]:
         if detector := active_detector():
             with detector.walking(self._lines) as inspect:
                 return self.inspected(inspect, *seeds)

@@ -90,7 +90,7 @@ class Record(Step):
         self.saved: int = previous.saved if previous else 0
         self.region: Region | None = previous.region if previous else None
         self.entries: list[Entry] = []
-        self.cuts = False
+        self.cuts = False  # whether it gives a tensor past a cut: worth noting the user's line
         self.program: Program  # to run in place of the one called: it also returns what is kept
         self.direct = False  # whether the op itself can run instead
         self.results = 0  # how many of the program's outputs the caller gets
@@ -126,7 +126,10 @@ class Record(Step):
         for node in program.nodes:
             step._add(node, program, slots, saved, self.slots)
         step.saved += len(saved)
-        step.cuts = any(entry.cuts for entry in step.entries)
+        if any(
+            slots[value] is not None and not is_tracked(slots[value]) for value in program.outputs
+        ):
+            step.cuts = any(entry.cuts for entry in step.entries)
         outputs = [*program.outputs]
         extra = sorted(saved.keys() - range(program.arity) - set(outputs))
         outputs += extra

@@ -33,7 +33,8 @@ class Saved:
 
     def _recompute(self, entries: list[Entry], gradient: Tensor) -> None:
         """Both passes may land in one program. Without `AFTER` the compiler would see that this
-        work was done before, and keep those results in memory.
+        work was done before, and keep those results in memory. XLA's CPU backend honours it only
+        with the options in `runtime/executables.py`.
         """
         values = self._recomputed = {}
         delayed: dict[int, Tensor] = {}

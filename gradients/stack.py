@@ -1,15 +1,12 @@
 """The contexts that an op would pass through."""
 
-from collections.abc import Iterator
-
 from unified.core.context import AbstractContext, RootContext
 from unified.core.thread import current
 
 
-def contexts() -> Iterator[AbstractContext]:
+def contexts() -> list[AbstractContext]:
     """From the innermost to the one that runs or records ops."""
-    context = current.context
-    while not isinstance(context, RootContext):
-        yield context
-        context = context.parent
-    yield context
+    stack = [current.context]
+    while not isinstance(stack[-1], RootContext):
+        stack.append(stack[-1].parent)
+    return stack

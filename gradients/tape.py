@@ -3,13 +3,13 @@
 from typing import Any, Literal, TypeAlias
 
 import unified as un
+from gradients.basis import rows
 from gradients.explain import explain
 from gradients.pullback import Pullback, Target
 from gradients.recorder import Recorder
 from gradients.sources import Sources
 from unified.core import nest
 from unified.core.convert import as_tensor, beside
-from unified.core.dtypes import COMPLEX
 from unified.core.errors import ArgumentError, DTypeError, GradientError, ShapeError
 from unified.core.pairing import pairs
 from unified.core.tensor import Tensor
@@ -57,7 +57,7 @@ class Tape(Recorder):
                     seeds.append(un.astype(seed, x.dtype))
         pullback = Pullback(self, tuple(targets), wanted.leaves)
         self._finish()
-        return _arranged(pullback(*seeds), wanted, (), unconnected)
+        return _arranged(pullback(seeds), wanted, (), unconnected)
 
     def jacobian(
         self,
@@ -73,20 +73,18 @@ class Tape(Recorder):
         """
         self._check(unconnected)
         wanted, (leaves, structure) = Sources(sources), nest.flatten(target)
-        pullbacks = []
-        for x in map(self._target, leaves):
-            if x.spec.kind == COMPLEX:
-                raise DTypeError("a Jacobian needs a real target; pass un.real and un.imag of it")
-            targets = tuple(Target(slot, x.spec, True) for slot in self.slots_of(x))
-            pullback = Pullback(self, targets, wanted.leaves)
-            pullbacks.append(un.vmap(pullback, chunk_size=chunk_size) if targets else None)
+        targets = list(map(self._target, leaves))
+        pullbacks = {
+            i: Pullback(self, (Target(slot, x.spec, True),), wanted.leaves)
+            for i, x in enumerate(targets)
+            for slot in self.slots_of(x)
+        }
         self._finish()
         results = []
-        for x, rows_of in zip(leaves, pullbacks, strict=True):
+        for i, x in enumerate(targets):
             blocks = [None] * len(wanted.leaves)
-            if rows_of:
-                rows = rows_of(un.eye(x.size, dtype=x.dtype).reshape(x.size, *x.shape))
-                blocks = [r if r is None else r.reshape(x.shape + r.shape[1:]) for r in rows]
+            if i in pullbacks:
+                (blocks,) = rows(pullbacks[i], [x], chunk_size)
             results.append(_arranged(blocks, wanted, x.shape, unconnected))
         return nest.unflatten(structure, results)
 
@@ -131,11 +129,11 @@ class Tape(Recorder):
 
 
 def _arranged(
-    gradients: list[Any], sources: Sources, rows: tuple[int, ...], unconnected: Unconnected
+    gradients: list[Any], sources: Sources, leading: tuple[int, ...], unconnected: Unconnected
 ) -> Any:
     if unconnected == "zero":
         gradients = [
-            un.zeros(rows + x.shape, x.dtype) if gradient is None else gradient
+            un.zeros(leading + x.shape, x.dtype) if gradient is None else gradient
             for gradient, x in zip(gradients, sources.leaves, strict=True)
         ]
     return sources.arrange(gradients)

@@ -7,6 +7,7 @@ import gradients as gr
 import unified as un
 from tests.support import assert_close
 from unified import nn
+from unified.runtime.executables import compile_program
 
 X = np.linspace(-1, 1, 256, dtype=np.float32).reshape(32, 8)
 
@@ -58,11 +59,32 @@ def test_a_loop_saves_only_the_inputs_of_a_checkpointed_body():
     assert_close(gradient, expected, 1e-4)
 
 
-def test_the_compiler_cannot_merge_the_two_runs():
-    graph = un.function(gr.grad(lambda x: CHECKPOINTED(x).sum())).graph(un.asarray(X))
-    makers = {value: node for node in graph.program.nodes for value in node.outputs}
-    (again,) = [node for node in graph.program.nodes if node.op.name == "exp"]
-    assert makers[again.inputs[0]].op.name == "after"
+def test_the_compiler_does_not_merge_the_two_runs():
+    def scratch_bytes(wrap):
+        @wrap
+        def layers(x, w):
+            for _ in range(4):
+                x = un.tanh(x @ w)
+            return x
+
+        def loss(x, w):
+            for _ in range(8):
+                x = layers(x, w)
+            return (x * x).sum()
+
+        graph = un.function(gr.grad(loss)).graph(un.ones((1024, 32)), un.ones((32, 32)))
+        compiled = compile_program(graph.program, tuple(range(graph.program.arity)))
+        return compiled.memory_analysis().temp_size_in_bytes
+
+    assert scratch_bytes(gr.checkpoint) < scratch_bytes(lambda fn: fn) / 2
+
+
+def test_under_vmap_shared_weights_stay_shared():
+    def gradients(x, w):
+        return un.vmap(gr.grad(gr.checkpoint(lambda x: un.tanh(x @ w).sum())))(x)
+
+    program = un.function(gradients).graph(un.ones((5, 3)), un.ones((3, 7))).program
+    assert max(spec.size for spec in program.specs) == 5 * 7
 
 
 def test_dropout_draws_the_same_mask_again(mode):

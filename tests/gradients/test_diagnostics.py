@@ -109,7 +109,7 @@ def test_a_gradient_that_is_zero():
     def dead(x):
         return un.exp(nn.relu(3 * x))
 
-    assert "slope is zero for\n  relu of float32(2,)\n" in explained(dead)
+    assert "slope is zero for\n  relu of float32(2,) (record under" in explained(dead)
     assert "persistent=True" in explained(dead, ask_first=True)
     assert "adds up to zero" in explained(lambda x: x - x)
     with gr.detect_anomalies():
