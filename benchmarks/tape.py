@@ -48,7 +48,7 @@ def train(checkpointed: bool, traced: bool) -> dict[str, float]:
 def chain(length: int) -> list[float]:
     """Microseconds an op to record, differentiate and run a chain.
 
-    The first run compiles. The second is a tape that has not been seen before; the third repeats it.
+    The first run compiles. The second is a tape that is new again; the third repeats it.
     """
     scale, times = un.asarray(np.full(8, 0.99999, np.float32)), []
     for run in range(3):

@@ -19,6 +19,7 @@ from unified.core.convert import as_tensor
 from unified.core.errors import DTypeError
 from unified.core.op import Attrs, Op
 from unified.core.spec import TensorSpec
+from unified.core.symbolic import example_of
 from unified.core.tensor import Tensor
 from unified.tracing.probes import value_key
 
@@ -29,7 +30,8 @@ def from_jax(fn: Callable[..., Any]) -> Callable[..., Any]:
     """A pure JAX function as one op on tensors, differentiable to any order by JAX's own rules.
 
     Arguments and results may be nests. Tensors, arrays and positional floats are its inputs. Any
-    other argument must be hashable, and each new value of one is compiled in.
+    other argument must be hashable, and each new value of one is compiled in. As with
+    `jax.jit`, whatever else the function reads is fixed at its first call.
     """
     if not callable(fn):
         raise DTypeError(f"from_jax needs a function, not {type(fn).__name__}")
@@ -49,7 +51,8 @@ def from_jax(fn: Callable[..., Any]) -> Callable[..., Any]:
                 raise DTypeError(f"from_jax takes tensors and hashable values, not {type(x)}")
         function = _Flat(fn, structure, is_input, constants, value_key(constants))
         outputs = FROM_JAX.apply(*inputs, function=function)
-        return nest.unflatten(_result_structure(function, *[x.spec for x in inputs]), outputs)
+        results, outline = _outline(function, *[x.spec for x in inputs])
+        return nest.unflatten(outline, spread(outputs, results))
 
     return on_tensors
 
@@ -71,21 +74,23 @@ class _Flat:
         return self.fn(*args, **kwargs)
 
     def __call__(self, *arrays: Any) -> list[Any]:
-        return [jnp.asarray(x) for x in nest.flatten(self.nested(*arrays))[0]]
+        return [jnp.asarray(x) for x in nest.flatten(self.nested(*arrays))[0] if x is not None]
 
     def __repr__(self) -> str:
         return getattr(self.fn, "__name__", type(self.fn).__name__)
 
 
 @functools.lru_cache(maxsize=1024)
-def _result_structure(function: _Flat, *specs: TensorSpec) -> nest.Structure:
+def _outline(function: _Flat, *specs: TensorSpec) -> tuple[Flags, nest.Structure]:
+    """Which leaves of the result are not None, and how they are nested."""
     found = []
     with jax.enable_x64(True):
         jax.eval_shape(
-            lambda *arrays: found.append(nest.flatten(function.nested(*arrays))[1]),
-            *[jax.ShapeDtypeStruct(spec.shape, spec.dtype) for spec in specs],
+            lambda *arrays: found.append(nest.flatten(function.nested(*arrays))),
+            *[jax.ShapeDtypeStruct(tuple(map(example_of, x.shape)), x.dtype) for x in specs],
         )
-    return found[0]
+    ((leaves, structure),) = found
+    return tuple(x is not None for x in leaves), structure
 
 
 @dataclasses.dataclass(frozen=True)

@@ -95,17 +95,20 @@ def mask_before(entry: Entry, mask: Mask | None, pull: Callable[[Tensor], Tensor
         return Mask(lambda weights: pull(un.astype(weights != 0, float32)), mask)
     if entry.op.name not in SELECTING:
         return None
-    stripes = None
-    if entry.op.name == "slice":
-        (starts, sizes, steps, _), shape = entry.attrs, entry.specs[0].shape
-        cut = [axis for axis, size in enumerate(sizes) if size != shape[axis]]
-        if not cut:
-            return None
-        if len(cut) == 1:
-            axis, stride = cut[0], abs(steps[cut[0]])
-            bits = int(("0" * (stride - 1) + "1") * sizes[axis] or "0", 2) << starts[axis]
-            stripes = Stripes(axis, shape[axis], bits)
+    if entry.op.name == "slice" and entry.attrs[1] == entry.specs[0].shape:
+        return None  # it takes everything, as `x[None]` does
+    stripes = _stripes(entry) if entry.op.name == "slice" else None
     return Mask(lambda: pull(un.ones(entry.specs[-1].shape, float32)), stripes=stripes)
+
+
+def _stripes(entry: Entry) -> Stripes | None:
+    (starts, sizes, steps, _), shape = entry.attrs, entry.specs[0].shape
+    axis, *others = (axis for axis, size in enumerate(sizes) if size != shape[axis])
+    start, size, length = starts[axis], sizes[axis], shape[axis]
+    if others or {type(start), type(size), type(length)} != {int}:  # a size may be unknown
+        return None
+    pattern = ("0" * (abs(steps[axis]) - 1) + "1") * size
+    return Stripes(axis, length, int(pattern or "0", 2) << start)
 
 
 class Slopes(AbstractContext):

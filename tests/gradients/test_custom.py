@@ -216,7 +216,7 @@ def test_a_closure_is_freed_with_its_tape():
 
 def test_from_jax_takes_nests_and_constants(run):
     def in_jax(pair, scale, power, *, name):
-        return {name: scale * jnp.sum(pair[0] * pair[1] ** power), "where": pair[0].argmax()}
+        return {name: scale * jnp.sum(pair[0] * pair[1] ** power), "rest": (None, pair[0].argmax())}
 
     ours, pair = gr.from_jax(in_jax), [np.float32([1, 2]), np.float32([3, 4])]
     expected = jax.grad(lambda pair: in_jax(pair, 0.5, 3, name="y")["y"])(pair)
@@ -250,3 +250,9 @@ def test_from_jax_names_what_it_cannot_take():
         gr.from_jax(jnp.add)(un.ones(2), {1})
     with pytest.raises(un.ShapeError, match="from_jax"):
         gr.from_jax(jnp.add)(un.ones(2), un.ones(3))
+
+
+def test_a_custom_gradient_survives_export(tmp_path):
+    un.export(gr.checkpoint(rounded_square), tmp_path / "square", [un.TensorSpec((None,))])
+    loaded = un.load_function(tmp_path / "square")
+    assert_close(gr.grad(lambda x: loaded(x).sum())(un.asarray([1.5, 2.5])), [3, 5])

@@ -1,5 +1,6 @@
 """What was not selected adds nothing to a gradient, even where its slope is not finite."""
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -128,3 +129,14 @@ def test_a_mask_with_a_long_history_needs_no_recursion():
 
 def test_the_listed_ops_exist():
     assert OPS.keys() >= SELECTING | MOVING
+
+
+@pytest.mark.parametrize("size", [3, 5])
+def test_masks_hold_for_unknown_sizes(size):
+    def fn(x):
+        r = un.sqrt(x)
+        return r[1:, 0].sum() + r[:, 1:].sum() + gr.checkpoint(gr.from_jax(jnp.sin))(x).sum()
+
+    graph = un.function(gr.grad(fn), signature=[un.TensorSpec(("n", 2))]).graph()
+    x = un.ones((size, 2)).at[0, 0].set(0)
+    assert_close(graph(x), [[1, 0.5 + np.cos(1)], *[[0.5 + np.cos(1)] * 2] * (size - 1)])
