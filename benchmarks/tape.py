@@ -67,7 +67,7 @@ def chain(length: int) -> list[float]:
 
 
 def _measured(function: Callable[..., Any], *args: Any) -> Any:
-    outcome = call(function, *args)
+    outcome = call(function, *args, env={"UNIFIED_CACHE_DIR": ""})  # no executables from disk
     if outcome.status != "ok":
         raise SystemExit(outcome.log or outcome.reason)
     return outcome.value
