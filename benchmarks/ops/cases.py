@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-SIZES = {"small": 32, "large": 1024}
+SIZES = {"small": 32, "medium": 1024, "large": 2048}
 
 
 class Inputs:

@@ -72,13 +72,15 @@ def measure(
     framework: str, names: list[str], sizes: list[str], seconds: float
 ) -> dict[str, dict[str, Timing]]:
     """By case, then by "large" or "large + gradient" and the like."""
+    cases = list(selected(names))
+    _measure_case(framework, cases[0][1], sizes[-1], seconds)  # the heap and the threads warm up
     return {
         name: {
             column: timing
             for size in sizes
             for column, timing in _measure_case(framework, case, size, seconds).items()
         }
-        for name, case in selected(names)
+        for name, case in cases
     }
 
 

@@ -59,6 +59,20 @@ def test_atan2_in_every_quadrant_and_on_its_edges():
     assert_within_two_ulps(*through("atan2", un.atan2, y, x), np.atan2, y, x)
 
 
+def test_pow_with_every_special_case():
+    x, y = floats_of_every_size()[:, None], np.array([*EDGES, 3, -3, 0.3, 70.7], np.float32)
+    assert_within_two_ulps(*through("pow", un.pow, x, y), np.pow, x, y)
+
+
+def test_sorting_and_top_k_in_parts():
+    x = normal(131, 130).round(1)
+    order, values, indices = through(
+        "argsort top_k", lambda x: (un.argsort(x), *un.top_k(x, 3, 0)), x
+    )
+    assert_close(order, x.argsort(stable=True), 0)
+    assert_close((values, indices), (-np.sort(-x, 0)[:3], (-x).argsort(0, stable=True)[:3]), 0)
+
+
 def test_lgamma():
     x = floats_of_every_size()
     with np.errstate(over="ignore"):
@@ -93,7 +107,7 @@ def test_argmax_finds_the_first_and_prefers_nan(axis):
 
 
 def test_max_and_min_keep_nan():
-    x = normal(130, 130)
+    x = normal(300, 300)
     x[1, 5], x[2, :2] = np.nan, (np.inf, -np.inf)
     assert_close(through("max min", lambda x: (x.max(1), x.min(0)), x), (x.max(1), x.min(0)), 0)
 
@@ -161,23 +175,21 @@ def test_depthwise_convolution(options):
     assert_close(actual, (value.detach(), *torch.autograd.grad(value, tensors)), 1e-10)
 
 
-INDEPENDENT_SOLVES_AND_TRANSFORMS = """
+INDEPENDENT_SOLVES = """
 import os
 if hasattr(os, "sched_setaffinity"):
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+import numpy as np
+import gradients as gr
 import unified as un
 
-a = un.eye(8) + un.zeros((4096, 1, 1))
-signal = un.ones((256, 256))
-for _ in range(20):
-    inverses = [un.linalg.inv(a * scale) for scale in (1, 2, 4)] + [un.vmap(un.linalg.inv)(a)]
-    spectra = [un.fft.rfft(signal * scale) for scale in (1, 2, 4)]
-    assert [float(x[0, 0, 0]) for x in inverses] == [1, 0.5, 0.25, 1]
-    assert [complex(x[0, 0]) for x in spectra] == [256, 512, 1024]
+a = un.asarray(np.tile(np.eye(8, dtype="f"), (4096, 1, 1)))
+b = a[..., :2]
+for solve in [un.linalg.solve] * 50 + [un.vmap(un.linalg.solve)] * 50:
+    _, to_b = gr.grad(lambda a, b: solve(a, b).sum(), (0, 1))(a, b)
+    assert (to_b.numpy() == 1).all()
 """
 
 
-def test_independent_solves_and_transforms_do_not_hang_on_two_cores():
-    subprocess.run(
-        [sys.executable, "-c", INDEPENDENT_SOLVES_AND_TRANSFORMS], check=True, timeout=60
-    )
+def test_independent_solves_do_not_hang_on_two_cores():
+    subprocess.run([sys.executable, "-c", INDEPENDENT_SOLVES], check=True, timeout=60)

@@ -13,6 +13,7 @@ from unified.graph.passes.cpu_kernels import (
     elementary,
     linalg,
     reductions,
+    slicing,
     sorting,
     special,
 )
@@ -20,7 +21,7 @@ from unified.graph.passes.cpu_kernels.alternative import Alternative, Use
 from unified.graph.passes.rewriter import Rewriter, rewrite, users
 
 _ALTERNATIVES: dict[Op, list[Alternative]] = {}
-for _family in (convolution, cumulative, elementary, linalg, reductions, sorting, special):
+for _family in (convolution, cumulative, elementary, linalg, reductions, slicing, sorting, special):
     for _alternative in _family.ALTERNATIVES:
         _ALTERNATIVES.setdefault(_alternative.op, []).append(_alternative)
 

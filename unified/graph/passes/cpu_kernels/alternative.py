@@ -1,13 +1,18 @@
 """An entry in the table of CPU kernels. The first one that applies to an op is taken."""
 
+import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
 
 from unified.core.dtypes import float32
 from unified.core.op import Op
 from unified.core.spec import TensorSpec
 
 LARGE = 1 << 14  # with fewer elements, a longer kernel does not repay its time to compile
+_CORES = min(os.cpu_count() or 1, 4)  # each part is compiled separately
 
 
 class Use(NamedTuple):
@@ -28,6 +33,15 @@ def alternative(op: Op, applies: Callable[[Use], bool], kernel: Callable[..., An
     """`kernel` takes and gives what the op's own does."""
     replacement = Op(f"cpu_{op}", kernel, op.family, op.outputs, internal=True)
     return Alternative(op, applies, replacement)
+
+
+def across_cores(function: Callable[[Any], Any], x: Any, axis: int) -> Any:
+    """`function` on parts of `x`, cut across another axis than this, for XLA to run side by side."""
+    others = [i for i in range(x.ndim) if i != axis and x.shape[i] >= _CORES]
+    if x.size < LARGE or not others or _CORES == 1:
+        return function(x)
+    results = [function(part) for part in jnp.array_split(x, _CORES, others[0])]
+    return jax.tree.map(lambda *parts: jnp.concatenate(parts, others[0]), *results)
 
 
 def is_large(use: Use) -> bool:

@@ -1,6 +1,7 @@
 """Convolutions with so few channels in a group that XLA's own kernels are slow."""
 
 import functools
+import math
 from typing import Any
 
 import jax
@@ -63,7 +64,9 @@ def _depthwise_to_weight(x: Any, y: Any, *, window: Window, groups: int) -> Any:
     dtype = promote(x.dtype, y.dtype)
     wide = promote(dtype, float32)
     taps = _taps(x.astype(wide), window)
-    sums = [(tap * y.astype(wide)).sum(range(y.ndim - 1)) for tap in taps]
+    rows = [jnp.split(z, math.gcd(z.shape[1], 16), 1) for z in (y.astype(wide), *taps)]
+    folded = [functools.reduce(jnp.add, map(jnp.multiply, rows[0], tap)) for tap in rows[1:]]
+    sums = [_stored(z, x).sum(range(y.ndim - 1)) for z in folded]
     return jnp.stack(sums, -1).reshape(groups, 1, *window.size).astype(dtype)
 
 

@@ -1,4 +1,4 @@
-"""Circular functions in float32 as plain arithmetic; XLA calls the C library for each element.
+"""Circular functions and powers in float32 as plain arithmetic; XLA calls the C library.
 
 Working in float64 keeps them within two units in the last place, even at the float32 that is
 nearest to a root.
@@ -8,9 +8,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 
-from unified.core.dtypes import float32, float64
+from unified.core.dtypes import float32, float64, int32, int64
 from unified.core.op import OPS
 from unified.graph.passes.cpu_kernels.alternative import Alternative, alternative, is_large_float32
 from unified.ops import special, trigonometry  # noqa: F401  (they fill OPS)
@@ -21,6 +23,8 @@ _PIECES = [
     math.ldexp(_INVERSE_PI >> (200 - bits) & (2**_PIECE_BITS - 1), -bits)
     for bits in range(_PIECE_BITS, 200, _PIECE_BITS)
 ]
+_MANTISSA_BITS = 52
+_SQRT_HALF_BITS = np.float64(math.sqrt(0.5)).view(int64)
 _SINE = [(-1) ** k * math.pi ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(7)]
 _ARCTANGENT = [(-1) ** k / (2 * k + 1) for k in range(10)]
 
@@ -68,6 +72,25 @@ def _atan2(y: Any, x: Any) -> Any:
     return jnp.copysign(jnp.where(jnp.signbit(x), math.pi - angle, angle), y)
 
 
+def log(x: Any) -> Any:
+    """Of a positive, finite float64, to twelve digits."""
+    bits = jax.lax.bitcast_convert_type(x, int64)
+    exponent = (bits - _SQRT_HALF_BITS) >> _MANTISSA_BITS
+    near_one = jax.lax.bitcast_convert_type(bits - (exponent << _MANTISSA_BITS), float64)
+    ratio = (near_one - 1) / (near_one + 1)
+    series = 2 * ratio * polynomial(-ratio * ratio, _ARCTANGENT[:7])
+    return exponent.astype(int32).astype(float64) * math.log(2) + series
+
+
+def _pow(x: Any, y: Any) -> Any:
+    size = abs(x)
+    logarithm = jnp.where(size == 0, -math.inf, jnp.where(size < math.inf, log(size), size))
+    result = jnp.where((y == 0) | (size == 1), 1, jnp.exp(y * logarithm))
+    whole = y == jnp.floor(y)
+    result = jnp.where(jnp.signbit(x) & whole & (y != 2 * jnp.floor(y / 2)), -result, result)
+    return jnp.where((x < 0) & (x > -math.inf) & ~whole, math.nan, result)
+
+
 def _other_leg(x: Any) -> Any:
     return jnp.sqrt((1 - x) * (1 + x))
 
@@ -80,6 +103,7 @@ def in_float64(name: str, function: Callable[..., Any]) -> Alternative:
 
 
 ALTERNATIVES = [
+    in_float64("pow", _pow),
     in_float64("sin", _sin),
     in_float64("cos", _cos),
     in_float64("tan", lambda x: _sin(x) / _cos(x)),

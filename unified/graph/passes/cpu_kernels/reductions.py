@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -10,16 +11,27 @@ import jax.numpy as jnp
 from unified.core.dtypes import FLOAT, float32, float64, int32, int64
 from unified.core.op import Op
 from unified.core.spec import Shape
-from unified.graph.passes.cpu_kernels.alternative import Use, alternative, is_large
+from unified.graph.passes.cpu_kernels.alternative import LARGE, Use, alternative, is_large
 from unified.ops.norms import NORM
 from unified.ops.reductions import ARGMAX, ARGMIN, MAX, MIN, PROD
 
-_FOLD = 8
+_FOLD = 16
 _EXACT_COUNT = 1 << 24  # in float32
+
+
+def _folded(combine: Callable[[Any, Any], Any], x: Any, axes: Shape) -> Any:
+    """Shortens the axes by combining their parts, which is elementwise and so vectorised."""
+    for axis in axes:
+        while x.size >= LARGE and (part := x.shape[axis] // _FOLD) >= _FOLD:
+            *parts, rest = jnp.split(x, [part * (i + 1) for i in range(_FOLD)], axis)
+            x = jnp.concatenate([functools.reduce(combine, parts), rest], axis)
+            x = jax.lax.optimization_barrier(x)
+    return x
 
 
 def _keeping_nan(op: Op, x: Any, *, axes: Shape, keepdims: bool) -> Any:
     """YNNPACK's maximum and minimum skip NaN in jax 0.10."""
+    x = _folded(jnp.maximum if op is MAX else jnp.minimum, x, axes)
     has_nan = jnp.isnan(jnp.abs(x).sum(axes, keepdims=keepdims))
     return jnp.where(has_nan, jnp.nan, op.kernel(x, axes=axes, keepdims=keepdims))
 
@@ -34,13 +46,7 @@ def _first_extreme(op: Op, x: Any, *, axis: int, keepdims: bool) -> Any:
 
 
 def _prod(x: Any, *, axes: Shape, keepdims: bool) -> Any:
-    """Multiplies parts of an axis with each other, which is elementwise and so vectorised."""
-    for axis in axes:
-        while (part := x.shape[axis] // _FOLD) >= _FOLD:
-            *parts, rest = jnp.split(x, [part * (i + 1) for i in range(_FOLD)], axis)
-            x = jnp.concatenate([functools.reduce(jnp.multiply, parts), rest], axis)
-            x = jax.lax.optimization_barrier(x)
-    return PROD.kernel(x, axes=axes, keepdims=keepdims)
+    return PROD.kernel(_folded(jnp.multiply, x, axes), axes=axes, keepdims=keepdims)
 
 
 def _length(x: Any, *, axes: Shape, power: float) -> Any:

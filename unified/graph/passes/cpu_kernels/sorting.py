@@ -1,13 +1,14 @@
 """XLA sorts one array of integers quickly, and anything else through a call for each comparison."""
 
+import functools
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from unified.core.dtypes import FLOAT, KINDS, float32, int32, int64
-from unified.graph.passes.cpu_kernels.alternative import Use, alternative
-from unified.ops.sorting import ARGSORT
+from unified.graph.passes.cpu_kernels.alternative import Use, across_cores, alternative, is_large
+from unified.ops.sorting import ARGSORT, TOP_K
 
 _INDEX_BITS = 31
 
@@ -26,7 +27,12 @@ def _argsort(x: Any, *, axis: int, descending: bool) -> Any:
     """Each key and its position are one integer, so ties keep their order by themselves."""
     keys = _ordered_integers(jnp.moveaxis(x, axis, -1))
     packed = ((-keys if descending else keys) << _INDEX_BITS) | jnp.arange(keys.shape[-1])
-    return jnp.moveaxis(jax.lax.sort(packed, is_stable=False) & (2**_INDEX_BITS - 1), -1, axis)
+    packed = across_cores(functools.partial(jax.lax.sort, is_stable=False), packed, x.ndim - 1)
+    return jnp.moveaxis(packed & (2**_INDEX_BITS - 1), -1, axis)
+
+
+def _top_k(x: Any, *, k: int, axis: int) -> Any:
+    return across_cores(functools.partial(TOP_K.kernel, k=k, axis=axis), x, axis)
 
 
 def _fits(use: Use) -> bool:
@@ -34,4 +40,4 @@ def _fits(use: Use) -> bool:
     return x.dtype.itemsize <= 4 and x.shape[use.attrs["axis"]] <= 2**_INDEX_BITS
 
 
-ALTERNATIVES = [alternative(ARGSORT, _fits, _argsort)]
+ALTERNATIVES = [alternative(ARGSORT, _fits, _argsort), alternative(TOP_K, is_large, _top_k)]

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 
 from unified.core.dtypes import float32, float64
 from unified.graph.passes.cpu_kernels.alternative import alternative, is_large_float32
-from unified.graph.passes.cpu_kernels.elementary import in_float64, polynomial, sin_pi
+from unified.graph.passes.cpu_kernels.elementary import in_float64, log, polynomial, sin_pi
 from unified.ops.special import POLYGAMMA
 
 _STEPS = 6
@@ -24,9 +24,9 @@ def _lgamma(x: Any) -> Any:
     skipped *= jnp.where(reflected, math.pi / abs(sin_pi(x)), 1)
     z += _STEPS
     tail = polynomial(1 / z**2, [b / (n * (n - 1)) for n, b in _BERNOULLI.items()]) / z
-    result = (z - 0.5) * jnp.log(z) - z + math.log(2 * math.pi) / 2 + tail - jnp.log(skipped)
+    result = (z - 0.5) * log(z) - z + math.log(2 * math.pi) / 2 + tail - log(skipped)
     result = jnp.where((x == 1) | (x == 2), 0, jnp.where(reflected, -result, result))
-    return jnp.where(jnp.isinf(x), jnp.inf, result)
+    return jnp.where(reflected & (x == jnp.floor(x)) | (x == math.inf), math.inf, result)
 
 
 def _trigamma(x: Any, *, order: int) -> Any:
