@@ -72,7 +72,10 @@ def _run(
 
     x = as_floating(x)
     x = astype(x, promote(x.dtype, float32))
-    if not real:
+    if not real and x.spec.kind == FLOAT and len(axes) == 1 and not inverse:
+        half = RFFT(_resized(x, axes, sizes), axis=axes[0])  # the rest is its mirror image
+        x = concat([half, conj(along(half, axes[0], slice((sizes[0] - 1) // 2, 0, -1)))], axes[0])
+    elif not real:
         x = transform(_resized(x, axes, sizes), axes)
     elif inverse:
         x = transform(_resized(x, axes, (*sizes[:-1], sizes[-1] // 2 + 1)), axes[:-1])

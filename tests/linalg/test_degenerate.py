@@ -38,6 +38,11 @@ def test_norms_have_gradient_zero_at_zero(run):
     assert_close(run(gradients, un.zeros(3)), (np.zeros(3),) * 7)
 
 
+def test_norms_of_constants(run):
+    zero, tiny = run(lambda: [un.linalg.norm(x) for x in (un.zeros(4), un.full(4, 1e-30))])
+    assert (float(zero), float(tiny) * 1e30) == (0, pytest.approx(2))
+
+
 def test_a_zero_row_leaves_the_other_norms_alone(run):
     gradient = summed_gradient(lambda x: un.linalg.norm(x, axis=1))
     x = un.asarray([[3.0, 4.0], [0.0, 0.0]])

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 
 from unified.core.convert import TensorLike, as_tensor
-from unified.core.dtypes import promote
+from unified.core.dtypes import bfloat16, float32, promote
 from unified.core.errors import ShapeError
 from unified.core.op import Family
 from unified.core.spec import Shape, TensorSpec
@@ -42,8 +42,9 @@ def _contract(x: Any, y: Any, *, labels: Labels) -> Any:
 
     (x, x_axis, rows), (y, y_axis, columns) = as_matrices(x, x_labels), as_matrices(y, y_labels)
     axes = ((x_axis,), (y_axis,)), (range(len(batch)),) * 2
+    wide = float32 if dtype == bfloat16 else None  # a CPU has a fast kernel only for this result
     # Without "highest", float32 means TF32 on a GPU and bfloat16 on a TPU.
-    product = jax.lax.dot_general(x, y, axes, precision="highest")
+    product = jax.lax.dot_general(x, y, axes, "highest", wide).astype(dtype)
     order = batch + rows + columns
     return product.reshape([sizes[label] for label in order]).transpose([*map(order.index, out)])
 

@@ -20,7 +20,9 @@ def _norm(x: Any, *, axes: tuple[int, ...], power: float) -> Any:
     if power != 2:
         return scale * ((sizes / scale) ** power).sum(axes, keepdims=True) ** (1 / power)
     scale = jnp.where((scale > 1 / _SAFE) & (scale < _SAFE), 1, scale)  # so that 5, 12 gives 13
-    return scale * jnp.sqrt(jnp.square(sizes * (1 / scale)).sum(axes, keepdims=True))
+    # Without the maximum, XLA would square a constant scale first, and that overflows.
+    scaled = jnp.maximum(sizes * (1 / scale), 0)
+    return scale * jnp.sqrt(jnp.square(scaled).sum(axes, keepdims=True))
 
 
 NORM = Op("norm", _norm, kinds=INEXACT)

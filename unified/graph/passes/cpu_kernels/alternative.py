@@ -36,7 +36,7 @@ def alternative(op: Op, applies: Callable[[Use], bool], kernel: Callable[..., An
 
 
 def across_cores(function: Callable[[Any], Any], x: Any, axis: int) -> Any:
-    """`function` on parts of `x`, cut across another axis than this, for XLA to run side by side."""
+    """`function` on parts of `x`, cut across an axis other than this; XLA runs them at once."""
     others = [i for i in range(x.ndim) if i != axis and x.shape[i] >= _CORES]
     if x.size < LARGE or not others or _CORES == 1:
         return function(x)

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from unified.core.dtypes import float32, promote
 from unified.core.spec import Shape
 from unified.graph.passes.cpu_kernels.alternative import LARGE, Alternative, Use, alternative
+from unified.ops.barrier import barrier
 from unified.ops.convolution import CONV, CONV_TO_INPUT, CONV_TO_WEIGHT, with_transposes
 from unified.ops.windows import Window
 
@@ -31,7 +32,7 @@ def _conv_by_columns(x: Any, w: Any, *, window: Window, groups: int) -> Any:
 
 def _stored(value: Any, images: Any) -> Any:
     """Kept out of its users' loops, if those are long."""
-    return jax.lax.optimization_barrier(value) if images.size >= LARGE else value
+    return barrier(value) if images.size >= LARGE else value
 
 
 def _depthwise(x: Any, w: Any, *, window: Window, groups: int) -> Any:

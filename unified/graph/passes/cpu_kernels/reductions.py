@@ -12,6 +12,7 @@ from unified.core.dtypes import FLOAT, float32, float64, int32, int64
 from unified.core.op import Op
 from unified.core.spec import Shape
 from unified.graph.passes.cpu_kernels.alternative import LARGE, Use, alternative, is_large
+from unified.ops.barrier import barrier
 from unified.ops.norms import NORM
 from unified.ops.reductions import ARGMAX, ARGMIN, MAX, MIN, PROD
 
@@ -25,7 +26,7 @@ def _folded(combine: Callable[[Any, Any], Any], x: Any, axes: Shape) -> Any:
         while x.size >= LARGE and (part := x.shape[axis] // _FOLD) >= _FOLD:
             *parts, rest = jnp.split(x, [part * (i + 1) for i in range(_FOLD)], axis)
             x = jnp.concatenate([functools.reduce(combine, parts), rest], axis)
-            x = jax.lax.optimization_barrier(x)
+            x = barrier(x)
     return x
 
 
