@@ -24,7 +24,7 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.ops", description=__doc__)
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME", help=f"single cases, or: {', '.join(FAMILIES)}")
-    add("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
+    add("--sizes", nargs="+", choices=SIZES, default=["small", "large"])
     add("--seconds", type=float, default=0.05, help="how long a cell is timed (default: 0.05)")
     options = parser.parse_args()
     for name in options.names:

@@ -148,6 +148,11 @@ def test_running_sums_of_integers_are_exact():
     assert np.array_equal(*through("cumulative_sum", un.cumsum, x), x.cumsum())
 
 
+def test_padding():
+    x, widths = normal(130, 130), ((0, 3), (2, 1))
+    assert_close(*through("unslice", lambda x: un.pad(x, widths), x), np.pad(x, widths), 0)
+
+
 def test_values_without_their_vectors():
     x = normal(2, 4, 4, dtype=float)
     singular, eigen = through("svd eig", lambda x: (un.linalg.svdvals(x), un.linalg.eigvals(x)), x)

@@ -11,6 +11,7 @@ from unified.graph.passes.cpu_kernels import (
     convolution,
     cumulative,
     elementary,
+    groups,
     linalg,
     reductions,
     slicing,
@@ -20,8 +21,19 @@ from unified.graph.passes.cpu_kernels import (
 from unified.graph.passes.cpu_kernels.alternative import Alternative, Use
 from unified.graph.passes.rewriter import Rewriter, rewrite, users
 
+_FAMILIES = (
+    groups,
+    convolution,
+    cumulative,
+    elementary,
+    linalg,
+    reductions,
+    slicing,
+    sorting,
+    special,
+)
 _ALTERNATIVES: dict[Op, list[Alternative]] = {}
-for _family in (convolution, cumulative, elementary, linalg, reductions, slicing, sorting, special):
+for _family in _FAMILIES:
     for _alternative in _family.ALTERNATIVES:
         _ALTERNATIVES.setdefault(_alternative.op, []).append(_alternative)
 

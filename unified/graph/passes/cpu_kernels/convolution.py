@@ -9,12 +9,12 @@ import jax.numpy as jnp
 
 from unified.core.dtypes import float32, promote
 from unified.core.spec import Shape
-from unified.graph.passes.cpu_kernels.alternative import LARGE, Alternative, Use, alternative
+from unified.graph.passes.cpu_kernels.alternative import Alternative, Use, alternative
 from unified.ops.barrier import barrier
 from unified.ops.convolution import CONV, CONV_TO_INPUT, CONV_TO_WEIGHT, with_transposes
 from unified.ops.windows import Window
 
-_MAX_SIDE = 11  # each place in the window is written out
+_MAX_SIDE, _MAX_TAPS = 11, 128  # each place in the window is written out
 
 
 def _conv_by_columns(x: Any, w: Any, *, window: Window, groups: int) -> Any:
@@ -30,16 +30,11 @@ def _conv_by_columns(x: Any, w: Any, *, window: Window, groups: int) -> Any:
     return product.reshape(*columns.shape[1:], len(w))
 
 
-def _stored(value: Any, images: Any) -> Any:
-    """Kept out of its users' loops, if those are long."""
-    return barrier(value) if images.size >= LARGE else value
-
-
 def _depthwise(x: Any, w: Any, *, window: Window, groups: int) -> Any:
     """A sum of shifted copies, each times one weight for each channel."""
     dtype = promote(x.dtype, w.dtype)
     wide = promote(dtype, float32)
-    weights = _stored(w.astype(wide).reshape(groups, -1).T, x)
+    weights = barrier(w.astype(wide).reshape(groups, -1).T)
     taps = _taps(x.astype(wide), window)
     return functools.reduce(jnp.add, map(jnp.multiply, taps, weights)).astype(dtype)
 
@@ -47,7 +42,7 @@ def _depthwise(x: Any, w: Any, *, window: Window, groups: int) -> Any:
 def _taps(x: Any, window: Window) -> list[Any]:
     """Padded once, in memory: XLA would otherwise test the bounds at each read of each tap."""
     padding = [(0, 0, 0), *((low, high, 0) for low, high in window.padding), (0, 0, 0)]
-    padded = _stored(jax.lax.pad(x, jnp.zeros((), x.dtype), padding), x)
+    padded = barrier(jax.lax.pad(x, jnp.zeros((), x.dtype), padding))
     return window._replace(padding=((0, 0),) * len(window.size)).taps(padded)
 
 
@@ -61,30 +56,21 @@ def _depthwise_to_input(y: Any, w: Any, *, window: Window, groups: int, shape: S
     return _depthwise(y, jnp.flip(w, range(2, w.ndim)), window=mirrored, groups=groups)
 
 
-def _depthwise_to_weight(x: Any, y: Any, *, window: Window, groups: int) -> Any:
-    dtype = promote(x.dtype, y.dtype)
-    wide = promote(dtype, float32)
-    taps = _taps(x.astype(wide), window)
-    rows = [jnp.split(z, math.gcd(z.shape[1], 16), 1) for z in (y.astype(wide), *taps)]
-    folded = [functools.reduce(jnp.add, map(jnp.multiply, rows[0], tap)) for tap in rows[1:]]
-    sums = [_stored(z, x).sum(range(y.ndim - 1)) for z in folded]
-    return jnp.stack(sums, -1).reshape(groups, 1, *window.size).astype(dtype)
-
-
 def _input_shape(use: Use) -> Shape:
     return use.attrs.get("shape") or use.inputs[0].shape
 
 
-def _is_small_window(use: Use) -> bool:
-    return all(_input_shape(use)) and max(use.attrs["window"].size) <= _MAX_SIDE
-
-
 def _few_channels(use: Use) -> bool:
-    return use.attrs["groups"] == 1 and _input_shape(use)[-1] <= 3 and _is_small_window(use)
+    shape, window = _input_shape(use), use.attrs["window"]
+    return (
+        use.attrs["groups"] == 1 and shape[-1] <= 3 and all(shape) and max(window.size) <= _MAX_SIDE
+    )
 
 
-def _is_depthwise(use: Use, outputs: int) -> bool:
-    return 1 < use.attrs["groups"] == _input_shape(use)[-1] == outputs and _is_small_window(use)
+def _is_depthwise(use: Use) -> bool:
+    shape, outputs = _input_shape(use), use.inputs[1].shape[0]
+    few_taps = math.prod(use.attrs["window"].size) <= _MAX_TAPS
+    return 1 < use.attrs["groups"] == shape[-1] == outputs and all(shape) and few_taps
 
 
 _BY_COLUMNS = with_transposes("conv_by_columns", _conv_by_columns, internal=True)
@@ -92,13 +78,6 @@ ALTERNATIVES = [
     Alternative(CONV, _few_channels, _BY_COLUMNS[0]),
     Alternative(CONV_TO_INPUT, _few_channels, _BY_COLUMNS[1]),
     Alternative(CONV_TO_WEIGHT, _few_channels, _BY_COLUMNS[2]),
-    alternative(CONV, lambda use: _is_depthwise(use, use.inputs[1].shape[0]), _depthwise),
-    alternative(
-        CONV_TO_INPUT, lambda use: _is_depthwise(use, use.inputs[1].shape[0]), _depthwise_to_input
-    ),
-    alternative(
-        CONV_TO_WEIGHT,
-        lambda use: _is_depthwise(use, use.inputs[1].shape[-1]),
-        _depthwise_to_weight,
-    ),
+    alternative(CONV, _is_depthwise, _depthwise),
+    alternative(CONV_TO_INPUT, _is_depthwise, _depthwise_to_input),
 ]
