@@ -1,5 +1,6 @@
 """What cannot be replayed runs as it does eagerly, with one warning."""
 
+import collections
 import itertools
 import random
 import time
@@ -68,6 +69,7 @@ def effects():
         "numpy generator": lambda x: x * (rng.random() < 0.1),
         "random": lambda x: x * (random.random() < 0.1),
         "through map": lambda x: x * (max(map(random.uniform, [0], [1])) < 0.1),
+        "new code": lambda x: x * collections.namedtuple("Pair", "a b")(2, 3).a,
         "mask": lambda x: x[x > 0].sum(),
         "variable": lambda x: x * un.Variable(2.0),
     }

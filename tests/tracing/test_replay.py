@@ -15,6 +15,8 @@ import warnings
 import weakref
 from types import SimpleNamespace
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -121,6 +123,7 @@ ORDINARY = {
     "records": lambda x: Batch(Pair(x, None).x).scaled,
     "tree": lambda x: un.tree.map(lambda leaf: leaf + 1, {"a": x})["a"],
     "nested": lambda x: at_top_level(at_top_level(x)),
+    "jax": gr.from_jax(lambda x: jnp.sin(x) + jax.nn.relu(x)),
     "gradient": gr.grad(lambda x: (x * x).sum()),
 }
 
@@ -292,3 +295,35 @@ def test_pickling():
     assert pickle.loads(pickle.dumps(at_top_level)) is at_top_level
     model = un.function(nn.Linear(2, 2))
     assert pickle.loads(pickle.dumps(model))(un.ones(2)).tolist() == model(un.ones(2)).tolist()
+
+
+def test_what_only_a_callback_touches_is_not_guarded():
+    first, second, total = [], [], 0
+
+    def add(value):
+        nonlocal total
+        total += value
+
+    @un.function(strict=True)
+    def f(x):
+        un.callback(first.append, x)
+        un.callback(lambda value: second.append(value), x + 1)
+        un.callback(add, x)
+
+    with un.counters() as counts:
+        for value in range(5):
+            f(un.asarray(value))
+    assert (first, second, total, counts["traces"]) == ([0, 1, 2, 3, 4], [1, 2, 3, 4, 5], 10, 1)
+
+
+def test_a_schedule_after_its_counter_is_computed():
+    w = un.Variable(0.0)
+    opt = optim.SGD([w], lr=lambda step: float(step))
+
+    @un.function(strict=True)
+    def step():
+        opt.steps.assign(opt.steps + 1)
+        opt.step([un.asarray(-1.0)])
+
+    [step() for _ in range(4)]
+    assert float(w) == 1 + 3 + 5 + 7

@@ -181,7 +181,7 @@ class Size(Formula):
     """An integer, also to `isinstance`, so that code takes the path that it takes for one."""
 
     __slots__ = ()
-    __class__ = property(lambda self: int)  # type: ignore[assignment]
+    __class__ = property(lambda self: int)
     __index__ = Formula._refuse
 
 
@@ -189,7 +189,7 @@ class Real(Formula):
     """A float, such as `1 / batch`."""
 
     __slots__ = ()
-    __class__ = property(lambda self: float)  # type: ignore[assignment]
+    __class__ = property(lambda self: float)
 
 
 FORMULAS = frozenset({Size, Real})

@@ -44,11 +44,12 @@ def extract(graph: Graph, inputs: Sequence[str], outputs: nest.Nest) -> Graph:
     # A write stays if its op does, as for a random draw, which gives the generator's next state.
     checks = [i for i, node in enumerate(flat.nodes) if _is_check(node) or _has_effect(node)]
     writes, assigned = [], set(made)
-    for variables, values, later in graph.writes:
-        pairs = zip(variables, map(graph.value_at, values), strict=True)
+    for group in graph.writes:
+        pairs = zip(group.variables, map(graph.value_at, group.values), strict=True)
         if stay := [(variable, position[value]) for variable, value in pairs if value in assigned]:
-            later = len(kept.intersection(checks[len(checks) - later :]))
-            writes.append(type(graph.writes[0])(*zip(*stay, strict=True), later))  # type: ignore[call-arg]
+            later = len(kept.intersection(checks[len(checks) - group.later_checks :]))
+            variables, values = zip(*stay, strict=True)
+            writes.append(group._replace(variables=variables, values=values, later_checks=later))
     host_calls = [graph.host_calls[v - first_host] for v in sources if v >= first_host]
     values_by_name = {name: graph.value_at(at) for name, at in graph.names.items()}
     values_by_name = {name: values_by_name[name] for name in inputs} | values_by_name

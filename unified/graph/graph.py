@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import functools
+import operator
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -32,6 +33,12 @@ class Writes(NamedTuple):
     variables: tuple[Variable, ...]
     values: tuple[int, ...]
     later_checks: int
+
+
+def _taker(positions: tuple[int, ...]) -> Callable[[Sequence[Any]], Sequence[Any]]:
+    if len(positions) > 1:
+        return operator.itemgetter(*positions)
+    return operator.itemgetter(slice(positions[0], positions[0] + 1) if positions else slice(0))
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -145,7 +152,7 @@ class Graph:
     def flat(self) -> Program:
         """The program, with all that is lined up before its outputs as its inputs."""
         program = self.program
-        sources = (*self.reads, *self.captures, *self.host_calls)
+        sources: Any = (*self.reads, *self.captures, *self.host_calls)
         specs = dict(enumerate(program.specs))
         used = {position: value for value, position in enumerate(self.program_inputs)}
         inputs = []
@@ -166,18 +173,33 @@ class Graph:
         line += self.captures
         for function, argument, spec in self.host_calls:
             line.append(context.on_host(function, line[argument], spec))
-        inputs = [line[i] for i in self.program_inputs]
+        inputs = self._program_inputs(line)
         if self.program.has_effects:
             self._run_in_stages(inputs, line)
         else:
             line += context.call(self.program, inputs)
-            for variables, values, later_checks in self.writes:
-                context.write(variables, [line[i] for i in values], later_checks)
-        constants = iter(self.constants)
-        leaves = [next(constants) if i is None else line[i] for i in self.results]
-        return nest.unflatten(self.structure, leaves)
+            for variables, values, later_checks in self._writes:
+                context.write(variables, values(line), later_checks)
+        return self.result(line)
 
-    def _run_in_stages(self, inputs: list[Tensor], line: list[Any]) -> None:
+    def result(self, line: Sequence[Any]) -> Any:
+        if self.constants:
+            constants = iter(self.constants)
+            leaves: Sequence[Any] = [
+                next(constants) if i is None else line[i] for i in self.results
+            ]
+        else:
+            leaves = self._results(line)
+        return leaves[0] if self.structure is None else nest.unflatten(self.structure, leaves)
+
+    # What a replay takes from the line, in one call each.
+    _program_inputs = functools.cached_property(lambda self: _taker(self.program_inputs))
+    _results = functools.cached_property(lambda self: _taker(self.results))
+    _writes = functools.cached_property(
+        lambda self: [group._replace(values=_taker(group.values)) for group in self.writes]
+    )
+
+    def _run_in_stages(self, inputs: Sequence[Tensor], line: list[Any]) -> None:
         """So that a callback sees the writes before it, and they stay if it raises."""
         context, start, pending = current.context, len(line), list(self.writes)
         for to_come, outputs in run_in_stages(context, self.program, inputs):

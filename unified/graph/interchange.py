@@ -9,7 +9,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from unified.core import nest
 from unified.core.convert import as_tensor
 from unified.core.dtypes import KINDS
 from unified.core.errors import ArgumentError, TraceError
@@ -43,9 +42,7 @@ def to_jax(graph: Graph, with_state: bool) -> Callable[..., Any]:
             line += exact.program.interpret(Op.lower, [line[i] for i in exact.program_inputs])
         for written, positions, _ in exact.writes:
             values.update(zip(written, map(line.__getitem__, positions), strict=True))
-        constants = iter(exact.constants)
-        leaves = [next(constants) if i is None else line[i] for i in exact.results]
-        return nest.unflatten(exact.structure, leaves), list(values.values())
+        return exact.result(line), list(values.values())
 
     if with_state:
         return run

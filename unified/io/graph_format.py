@@ -191,7 +191,7 @@ def decode_structure(data: Any) -> nest.Structure:
             return None
         case {"tuple": list(inner)}:
             kind: Any = tuple
-            keys = None
+            keys: Any = None
         case {"list": list(inner)}:
             kind, keys = list, None
         case {"dict": list(inner), "keys": list(names)} if len(set(names)) == len(inner):

@@ -4,7 +4,6 @@ import builtins
 import collections
 import dataclasses
 import io
-import operator
 import sys
 import types
 from collections.abc import Iterable
@@ -37,8 +36,6 @@ _NARROWED = (
     io.IOBase,
     *objects.CONTAINERS,
 )
-_TRAINABLE = operator.attrgetter("trainable")
-_CODE = operator.attrgetter("__code__")
 
 
 class Snapshot:
@@ -100,7 +97,7 @@ class Snapshot:
     def _visit(self, value: Any, name: str, direct: bool) -> None:
         taken = self._names.parts_taken(name) if direct else None
         if isinstance(value, Variable):
-            self._probes.value(name, _TRAINABLE, value)
+            self._probes.value(name, getattr, value, "trainable", None)
             if type(value).__dictoffset__:
                 self._visit_attributes(value, name)
         elif isinstance(value, Tensor):
@@ -185,7 +182,7 @@ class Snapshot:
             if code not in self._names.codes:
                 return
             self.functions.add(code)
-            self._probes.value(name, _CODE, function)
+            self._probes.value(name, getattr, function, "__code__", None)
             for attribute in ("__defaults__", "__kwdefaults__"):
                 if getattr(function, attribute):
                     self._reach([self._probes.value(name, getattr, function, attribute, None)], "")
@@ -194,7 +191,7 @@ class Snapshot:
         # Also of a function that is not the user's: it may wrap one that is.
         for variable, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             if whose is not Origin.USER or self._names.reflective or variable in self._names.taken:
-                value = self._probes.value(variable, _contents, cell)
+                value = self._probes.cell(variable, cell)
                 self._pending.append((value, variable, whose is Origin.USER))
 
     def _visit_cache(self, function: Any, name: str) -> None:
@@ -213,7 +210,8 @@ class Snapshot:
             base: Any = collections.OrderedDict if ordered else dict
             self._reach(self._probes.contents(name, base.keys(value)), name)
             self._reach(self._probes.contents(name, base.values(value)), name)
-            self._reach([value.default_factory] if kind is collections.defaultdict else [], name)
+            if isinstance(value, collections.defaultdict):
+                self._reach([value.default_factory], name)
         elif isinstance(value, tuple | frozenset):
             self._reach(value, name)
         elif isinstance(value, objects.CONTAINERS):
@@ -246,6 +244,8 @@ class Snapshot:
                     self._follow(attributes, key, direct=not hidden)
         for key in () if isinstance(value, Variable) else objects.slots(kind):
             item = getattr(value, key, _MISSING)
+            if isinstance(item, Unguarded):  # a library object keeps such a slot for life
+                continue
             if (hidden := unwatched(key, item)) or self._names.may_use(key, item):
                 self._probes.value(key, getattr, value, key, _MISSING)
                 self._pending.append((item, key, not hidden))
@@ -254,13 +254,6 @@ class Snapshot:
 def _is_special(key: str, value: Any) -> bool:
     """Bookkeeping, such as annotations."""
     return key.startswith(("__", "_abc")) and not callable(value)
-
-
-def _contents(cell: types.CellType) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return _MISSING
 
 
 def _cache_state(function: Any) -> tuple[int, int]:

@@ -133,6 +133,8 @@ class History(Unguarded):
         doubt = watcher.creation
         if change and not doubt and not obstacle:
             doubt = change._replace(what=f"changes {change.what}")
+        elif earlier and not known and not doubt and not obstacle and not earlier.initialised:
+            doubt = Obstacle("runs new code on every call", self._line)
         latest = None
         if not obstacle:
             pinned = {i: x for i, x in enumerate(arguments.tensors) if x.serial in after.tensors}

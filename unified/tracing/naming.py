@@ -40,7 +40,7 @@ class ModuleLog:
 
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
-        outer = sys.getprofile()
+        outer: Any = sys.getprofile()
         if not str(getattr(outer, "__module__", "")).startswith("unified."):
             outer = None
 

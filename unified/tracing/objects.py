@@ -35,7 +35,7 @@ _CONSTANT = (
     *(TensorSpec, Op, Program, Unguarded),
 )
 _TRANSPARENT = (*CONTAINERS, types.SimpleNamespace, int, str)
-_STATELESS = ("numpy", "typing", "operator", "builtins")  # their callables, such as ufuncs
+_STATELESS = ("numpy", "jax", "typing", "operator", "builtins")  # their callables, such as ufuncs
 _IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
 
 
@@ -44,7 +44,11 @@ def is_constant(value: Any) -> bool:
         return True
     if isinstance(value, operator.attrgetter | operator.methodcaller | np.vectorize):
         return False
-    return callable(value) and type(value).__module__.startswith(_STATELESS) and is_pure(value)
+    module = type(value).__module__
+    # A jitted function reads no Python state after its first call.
+    return callable(value) and (
+        module.startswith("jaxlib") or (module.startswith(_STATELESS) and is_pure(value))
+    )
 
 
 def is_native(kind: type) -> bool:

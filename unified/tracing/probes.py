@@ -1,9 +1,10 @@
 """Many small readings of Python state, taken again in a few loops that stay in C."""
 
-import itertools
-import operator
-from collections.abc import Callable, Collection, Hashable
-from typing import Any
+from collections.abc import Callable, Collection, Hashable, Iterable
+from itertools import chain, compress, count
+from operator import is_, is_not
+from types import CellType
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,14 +42,13 @@ def same(a: Any, b: Any) -> bool:
     return (key := value_key(a)) is not None and key == value_key(b)
 
 
-class _Readings:
-    """All the readings that one function takes, as a column for each of its arguments."""
+class _Readings(NamedTuple):
+    """All the readings that one function takes, with a column for each of its arguments."""
 
-    def __init__(self, read: Callable[..., Any], arity: int) -> None:
-        self.read = read
-        self.columns: list[list[Any]] = [[] for _ in range(arity)]
-        self.expected: list[Any] = []
-        self.names: list[str] = []
+    read: Callable[..., Any]
+    columns: list[list[Any]]
+    expected: list[Any]
+    names: list[str]
 
 
 class Probes:
@@ -67,7 +67,7 @@ class Probes:
     def value(self, name: str, read: Callable[..., Any], *arguments: Any) -> Any:
         """Expect `read(*arguments)` to stay what it is now, and return that."""
         if read not in self._readings:
-            self._readings[read] = _Readings(read, len(arguments))
+            self._readings[read] = _Readings(read, [[] for _ in arguments], [], [])
         readings = self._readings[read]
         for column, argument in zip(readings.columns, arguments, strict=True):
             column.append(argument)
@@ -75,6 +75,11 @@ class Probes:
         readings.names.append(name)
         self.count += 1
         return readings.expected[-1]
+
+    def cell(self, name: str, cell: CellType) -> Any:
+        if _is_empty(cell):
+            return self.value(name, _is_empty, cell)
+        return self.value(name, getattr, cell, "cell_contents", None)
 
     def length(self, name: str, view: Collection[Any]) -> None:
         self._sized.append(view)
@@ -92,29 +97,35 @@ class Probes:
         return items
 
     def hold(self) -> bool:
-        if list(map(len, self._sized)) != self._lengths:
+        try:
+            if list(map(len, self._sized)) != self._lengths:
+                return False
+            identical = all(map(is_, chain.from_iterable(self._views), self._items))
+            for read, columns, expected, _ in self._readings.values():
+                identical = identical and all(map(is_, map(read, *columns), expected))
+            return identical or self.changed() is None
+        except ValueError:  # a closure's variable has been deleted
             return False
-        if not all(map(operator.is_, itertools.chain.from_iterable(self._views), self._items)):
-            return self._hold_by_value()
-        for readings in self._readings.values():
-            if not all(map(operator.is_, map(readings.read, *readings.columns), readings.expected)):
-                return self._hold_by_value()
-        return True
-
-    def _hold_by_value(self) -> bool:
-        return self.changed() is None
 
     def changed(self) -> str | None:
         """The name of a probe that no longer reads the same."""
-        groups: list[Any] = [
-            (map(group.read, *group.columns), group.expected, group.names)
-            for group in self._readings.values()
+        groups: list[tuple[Iterable[Any], list[Any], list[str]]] = [
+            (map(read, *columns), expected, names)
+            for read, columns, expected, names in self._readings.values()
         ]
         groups.append((map(len, self._sized), self._lengths, self._length_names))
-        groups.append((itertools.chain.from_iterable(self._views), self._items, self._item_names))
-        for group in groups:
-            now, expected, names = list(group[0]), *group[1:]
-            for at in itertools.compress(itertools.count(), map(operator.is_not, now, expected)):
+        groups.append((chain.from_iterable(self._views), self._items, self._item_names))
+        for readings, expected, names in groups:
+            now: list[Any] = []
+            try:
+                now.extend(readings)
+            except ValueError:
+                return names[len(now)]
+            for at in compress(count(), map(is_not, now, expected)):
                 if not same(now[at], expected[at]):
                     return names[at]
         return None
+
+
+def _is_empty(cell: CellType) -> bool:
+    return cell == CellType()  # compares no value, as one of the two is empty
