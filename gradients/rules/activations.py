@@ -1,11 +1,13 @@
 """Closed-form rules for activations and normalisations."""
 
 import math
+from string import ascii_letters
 
 import unified as un
 from gradients.registry import register
 from unified import Tensor
 from unified.ops.activations import SOFTMAX
+from unified.ops.contraction import CONTRACT
 
 Axes = tuple[int, ...]
 
@@ -16,10 +18,22 @@ def _cross_entropy(g: Tensor, logits: Tensor, labels: Tensor, axis: int) -> Tens
     return un.expand_dims(g, axis) * (SOFTMAX(logits, axis=axis, masked=False) - chosen)
 
 
-def _sum_at_one_weight(x: Tensor, weight: Tensor, axes: Axes) -> Tensor:
-    """The part of a sum over `axes` that can be taken before the weight is applied."""
-    shared = [axis for axis in axes if weight.shape[axis] == 1]
-    return x.sum(shared, keepdims=True) if shared else x
+def _weighted_sum(x: Tensor, factor: Tensor, axes: Axes) -> Tensor:
+    """`(x * factor).sum(axes, keepdims=True)`, without making that product at full size.
+
+    Summing first where the factor is constant lets a batch norm's gradients share their sums. In a
+    layer norm it is a matrix times a vector, which halves the layer's time.
+    """
+    varies = {axis for axis, size in enumerate(factor.shape) if size != 1}
+    if constant := [axis for axis in axes if axis not in varies and x.shape[axis] != 1]:
+        x = x.sum(constant, keepdims=True)
+    if constant or not varies.issubset(axes):
+        return (x * factor).sum(axes, keepdims=True)
+    every = ascii_letters[: x.ndim]
+    summed = "".join(every[axis] for axis in axes)
+    labels = every, summed, "".join(label for label in every if label not in summed)
+    vector = factor.reshape([x.shape[axis] for axis in axes])
+    return un.expand_dims(CONTRACT.apply(x, vector, labels=labels)[0], axes)
 
 
 def _normalized_input(
@@ -34,11 +48,8 @@ def _normalized_input(
     g, g_mean, g_variance = gradients
     g, centred, scale = g.astype(mean.dtype), x - mean, un.rsqrt(variance + eps)
     count = math.prod(x.shape[axis] for axis in axes) or 1
-    level, tilt = (
-        (_sum_at_one_weight(terms, weight, axes) * weight).sum(axes, keepdims=True) * -scale
-        for terms in (g, g * centred)
-    )
-    tilt *= scale**2
+    level = _weighted_sum(g, weight, axes) * -scale
+    tilt = _weighted_sum(g * centred, weight, axes) * -(scale**3)
     if g_mean is not None:  # as in a second derivative, since this rule uses the statistics
         level += g_mean
     if g_variance is not None:
@@ -52,11 +63,11 @@ def _normalized_weight(
     weight: Tensor,
     mean: Tensor,
     variance: Tensor,
-    axes: Axes,
     eps: float,
 ) -> Tensor:
     terms = gradients[0].astype(mean.dtype) * (x - mean)
-    return _sum_at_one_weight(terms, weight, axes) * un.rsqrt(variance + eps)
+    shared = tuple(axis for axis, size in enumerate(weight.shape) if size == 1)
+    return _weighted_sum(terms, un.rsqrt(variance + eps), shared)
 
 
 register("relu", lambda g, out: un.where(out <= 0, 0, g))

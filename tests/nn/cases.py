@@ -62,6 +62,8 @@ ACTIVATIONS = [
 
 NORMALIZATION = [
     layer("LayerNorm", 4).on(ROWS),
+    layer("LayerNorm", (1, 4)).on(real(1, 3, 1, 4)),
+    layer("LayerNorm", 4).on(real(4)),
     layer("LayerNorm", 4, bias=False).on(ROWS),
     layer("LayerNorm", [4, 6], eps=0.1, elementwise_affine=False).on(SIGNAL),
     layer("RMSNorm", 4).on(ROWS),
