@@ -12,6 +12,7 @@ from unified.core.errors import ArgumentError, ShapeError
 from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.core.variable import Variable
+from unified.ops.callbacks import plus_one
 from unified.optim.group import Group, LearningRate
 from unified.optim.matching import Matcher, variables_in
 from unified.optim.update import update_group
@@ -104,7 +105,7 @@ class Optimizer:
         # Every group's update is made before any is written, so an error changes nothing.
         updates = [self._updated(group, found) for group in self.param_groups]
         (steps,) = context.read((self.steps,))
-        updates.append(([self.steps], [context.on_host(_successor, steps, steps.spec)]))
+        updates.append(([self.steps], [context.on_host(plus_one, steps, steps.spec)]))
         for variables, values in updates:
             context.write(variables, values)
         context.cut()
@@ -188,7 +189,3 @@ class Optimizer:
 
 def _is_group(item: Any) -> bool:
     return isinstance(item, Mapping) and "params" in item
-
-
-def _successor(count: int) -> int:
-    return count + 1
