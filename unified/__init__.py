@@ -3,12 +3,11 @@
 import sys as _sys
 from math import e, inf, nan, pi
 
-from unified import nn, optim, random, tree
-from unified._exports.control import *  # noqa: F403
-from unified._exports.forward import *  # noqa: F403
-from unified._exports.graph import *  # noqa: F403
-from unified._exports.linalg import *  # noqa: F403
-from unified._exports.training import *  # noqa: F403
+from unified import data, fft, linalg, nn, optim, random, tree
+from unified.control import batch_rules as _batch_rules  # noqa: F401 (importing registers them)
+from unified.control.effects import callback, print
+from unified.control.flow import cond, scan, while_loop
+from unified.control.queue import Queue, QueueClosedError, QueueTimeoutError
 from unified.core import monitoring
 from unified.core import thread as _thread
 from unified.core.context import AbstractContext, current_context
@@ -35,6 +34,8 @@ from unified.core.errors import (
     DTypeError,
     Error,
     GradientError,
+    MismatchError,
+    OutOfMemoryError,
     OutOfRangeError,
     ShapeError,
     TraceError,
@@ -43,11 +44,20 @@ from unified.core.monitoring import counters
 from unified.core.op import Op
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
-from unified.core.thread import default_dtype
+from unified.core.thread import autocast, default_dtype
 from unified.core.variable import Variable
 from unified.graph.graph import Graph
+from unified.io.checkpoints import Checkpoints
+from unified.io.errors import FormatError, SaveError
+from unified.io.export import export, load_function
+from unified.io.restoring import restore
+from unified.io.saving import load, save
+from unified.linalg.diagonals import diag, diagonal, trace
+from unified.linalg.einstein import einsum
+from unified.linalg.products import cross, dot, inner, kron, outer, tensordot, vecdot
 from unified.ops import methods as _methods
 from unified.ops.arranging import flip, pad, repeat, roll, tile
+from unified.ops.checks import CheckError, check
 from unified.ops.closeness import allclose, array_equal, isclose, nan_to_num
 from unified.ops.contraction import matmul
 from unified.ops.creation import (
@@ -172,6 +182,7 @@ from unified.ops.shape import (
 )
 from unified.ops.slicing import array_split, split, unstack
 from unified.ops.sorting import argsort, searchsorted, sort, top_k
+from unified.ops.special import digamma, erfc, erfinv, lgamma, logsumexp, xlogy
 from unified.ops.statistics import count_nonzero, median, nanmean, nansum, quantile, std, var
 from unified.ops.trigonometry import (
     acos,
@@ -191,10 +202,14 @@ from unified.ops.trigonometry import (
 )
 from unified.ops.typeinfo import can_cast, finfo, iinfo, isdtype, result_type
 from unified.ops.updating import dynamic_slice, dynamic_update_slice
+from unified.profiling import profile
 from unified.runtime import process as _process
 from unified.runtime.eager import EagerContext, sync
 from unified.tracing.context import TracingContext
 from unified.tracing.function import function
+from unified.tracing.naming import name
+from unified.tracing.verify import verify
+from unified.tracing.vmap import vmap
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
@@ -235,13 +250,22 @@ __all__ = [
     "AbstractContext",
     "ArgumentError",
     "AxisError",
+    "CheckError",
+    "Checkpoints",
     "DTypeError",
     "EagerContext",
     "Error",
+    "FormatError",
     "GradientError",
     "Graph",
+    "MismatchError",
     "Op",
+    "OutOfMemoryError",
     "OutOfRangeError",
+    "Queue",
+    "QueueClosedError",
+    "QueueTimeoutError",
+    "SaveError",
     "ShapeError",
     "Tensor",
     "TensorSpec",
@@ -286,6 +310,7 @@ __all__ = [
     "atanh",
     "atleast_1d",
     "atleast_2d",
+    "autocast",
     "bfloat16",
     "bincount",
     "bitwise_and",
@@ -299,14 +324,17 @@ __all__ = [
     "broadcast_arrays",
     "broadcast_shapes",
     "broadcast_to",
+    "callback",
     "can_cast",
     "ceil",
+    "check",
     "clip",
     "column_stack",
     "complex64",
     "complex128",
     "concat",
     "concatenate",
+    "cond",
     "conj",
     "conjugate",
     "copy",
@@ -315,29 +343,40 @@ __all__ = [
     "cosh",
     "count_nonzero",
     "counters",
+    "cross",
     "cumprod",
     "cumsum",
     "cumulative_prod",
     "cumulative_sum",
     "current_context",
+    "data",
     "default_dtype",
     "define_op",
     "deg2rad",
     "degrees",
+    "diag",
+    "diagonal",
     "diff",
+    "digamma",
     "divide",
+    "dot",
     "dynamic_slice",
     "dynamic_update_slice",
     "e",
+    "einsum",
     "empty",
     "empty_like",
     "equal",
     "erf",
+    "erfc",
+    "erfinv",
     "exp",
     "exp2",
     "expand_dims",
     "expm1",
+    "export",
     "eye",
+    "fft",
     "finfo",
     "flatten",
     "flip",
@@ -358,6 +397,7 @@ __all__ = [
     "iinfo",
     "imag",
     "inf",
+    "inner",
     "int8",
     "int16",
     "int32",
@@ -369,10 +409,15 @@ __all__ = [
     "isin",
     "isinf",
     "isnan",
+    "kron",
     "left_shift",
     "less",
     "less_equal",
+    "lgamma",
+    "linalg",
     "linspace",
+    "load",
+    "load_function",
     "log",
     "log1p",
     "log2",
@@ -382,6 +427,7 @@ __all__ = [
     "logical_not",
     "logical_or",
     "logical_xor",
+    "logsumexp",
     "matmul",
     "matrix_transpose",
     "max",
@@ -395,6 +441,7 @@ __all__ = [
     "monitoring",
     "moveaxis",
     "multiply",
+    "name",
     "nan",
     "nan_to_num",
     "nanmean",
@@ -409,13 +456,16 @@ __all__ = [
     "ones",
     "ones_like",
     "optim",
+    "outer",
     "pad",
     "permute_dims",
     "pi",
     "positive",
     "pow",
     "power",
+    "print",
     "prod",
+    "profile",
     "quantile",
     "rad2deg",
     "radians",
@@ -426,11 +476,14 @@ __all__ = [
     "remainder",
     "repeat",
     "reshape",
+    "restore",
     "result_type",
     "right_shift",
     "roll",
     "round",
     "rsqrt",
+    "save",
+    "scan",
     "searchsorted",
     "segment_sum",
     "sigmoid",
@@ -454,8 +507,10 @@ __all__ = [
     "take_along_axis",
     "tan",
     "tanh",
+    "tensordot",
     "tile",
     "top_k",
+    "trace",
     "transpose",
     "tree",
     "tril",
@@ -473,8 +528,13 @@ __all__ = [
     "unique_values",
     "unstack",
     "var",
+    "vecdot",
+    "verify",
+    "vmap",
     "vstack",
     "where",
+    "while_loop",
+    "xlogy",
     "zeros",
     "zeros_like",
 ]

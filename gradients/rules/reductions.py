@@ -34,9 +34,9 @@ def _product_of_others(x: Tensor) -> Tensor:
         return un.ones_like(x)
     if size % 2:
         return _product_of_others(un.concat([x, un.ones((rows, 1), x.dtype)], 1))[:, :size]
-    pairs = x.reshape(rows, size // 2, 2)
-    others = _product_of_others(pairs[..., 0] * pairs[..., 1])
-    return (others[..., None] * pairs[..., ::-1]).reshape(rows, size)
+    left, right = un.split(x, 2, 1)
+    others = _product_of_others(left * right)
+    return un.concat([others * right, others * left], 1)
 
 
 def _prod(g: Tensor, x: Tensor, axes: Axes) -> Tensor:

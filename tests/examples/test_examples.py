@@ -61,7 +61,10 @@ def test_resnet18_gives_pytorchs_logits_and_losses():
     )
     logits = resnet_new_head.pretrained().eval()(images).numpy()
     np.testing.assert_allclose(logits, torch_logits(twin, images), atol=1e-3, rtol=0)
-    assert_losses_follow(pair, 10)
+    # In float32, PyTorch's batch norm is 2e-3 from its own float64 here, so that is the reference.
+    pair.twin.double()
+    exact = pair._replace(twin_step=lambda x, y: pair.twin_step(x.astype(np.float64), y))
+    assert_losses_follow(exact, 10)
 
 
 def test_distilgpt2_gives_pytorchs_logits_and_losses_with_and_without_a_cache():

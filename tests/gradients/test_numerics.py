@@ -127,7 +127,9 @@ def test_a_complex_gradient_points_uphill(run):
 
 
 def test_batch_norm_far_from_zero(run):
-    normalized = run(lambda x: nn.batch_norm(x, None, None, training=True), un.asarray([[10001.0], [10003.0]]))
+    normalized = run(
+        lambda x: nn.batch_norm(x, None, None, training=True), un.asarray([[10001.0], [10003.0]])
+    )
     assert_close(normalized, [[-1], [1]], 1e-3)
 
 

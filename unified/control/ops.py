@@ -11,15 +11,11 @@ import numpy as np
 
 from unified.core.convert import from_host
 from unified.core.op import Attrs, Op
-from unified.core.program import Node, Program
+from unified.core.program import Program
 from unified.core.spec import TensorSpec, spec_of
 from unified.core.tensor import Tensor
-from unified.graph.passes import optimize
-from unified.graph.passes.barriers import BARRIER
-from unified.graph.passes.rewriter import Rewriter, rewrite
+from unified.graph.lowering import lower
 from unified.ops.barrier import lowering_body
-
-_SMALL_BYTES = 2048
 
 
 class ControlOp(Op):
@@ -30,14 +26,7 @@ class ControlOp(Op):
 
 
 def _lowered(body: Program) -> Callable[[Sequence[Any]], list[Any]]:
-    """XLA compiles a loop over small values into one kernel, and fails if it holds a barrier."""
-
-    def rule(new: Rewriter, node: Node, inputs: list[int]) -> list[int] | None:
-        small = node.op is BARRIER and new.specs[inputs[0]].nbytes < _SMALL_BYTES
-        return inputs if small else None
-
-    optimized = rewrite(optimize(body, jax.default_backend()), rule)
-    return lowering_body()(lambda arrays: optimized.interpret(Op.lower, arrays))
+    return lowering_body()(lower(body, jax.default_backend()))
 
 
 def _scan(

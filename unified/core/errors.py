@@ -52,6 +52,10 @@ class OutOfRangeError(Error, IndexError):
     """An index or class label is out of range."""
 
 
+class OutOfMemoryError(Error, RuntimeError, MemoryError):
+    """The queued ops need more memory than the machine has."""
+
+
 class TraceError(Error, RuntimeError):
     """The code cannot be traced, or a traced tensor is used outside its trace."""
 

@@ -3,10 +3,10 @@
 They are ops so that they hold in a graph, a loop's body and a saved file too.
 """
 
-import jax
 import jax.numpy as jnp
 
 from unified.core.op import Family, Op
+from unified.ops.barrier import barrier
 
 # A tape keeps only what enters the ops between these two, and runs them again for the gradient.
 # Each result goes through an end, which takes the beginning's token: neither is pruned alone.
@@ -14,7 +14,7 @@ CHECKPOINT_BEGIN = Op("checkpoint_begin", lambda: jnp.zeros((), bool))
 CHECKPOINT_END = Op("checkpoint_end", lambda token, x: x, Family.ELEMENTWISE)
 
 # `x`, but only once `earlier` is computed, and with nothing in common with other uses of `x`.
-AFTER = Op("after", lambda x, earlier: jax.lax.optimization_barrier((x, earlier))[0])
+AFTER = Op("after", lambda x, earlier: barrier((x, earlier))[0])
 
 # The inputs are a function's arguments, the other tensors that it used, and its results, which are
 # the outputs. The tape holds the Python function that gives the arguments' gradients.

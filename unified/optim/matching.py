@@ -8,6 +8,7 @@ from unified.core.errors import ArgumentError, DTypeError
 from unified.core.tensor import Tensor
 from unified.core.variable import Variable
 from unified.nn.module import ByParameter, as_module
+from unified.tracing.objects import Unguarded
 
 
 def _leaves(nest: Any, path: str = "") -> Iterator[tuple[str | Variable, Any]]:
@@ -41,7 +42,7 @@ def variables_in(params: Any) -> dict[str, Variable]:
     return found
 
 
-class Matcher:
+class Matcher(Unguarded):
     """Gradients may come by variable, nested as the parameters were, or in one flat list."""
 
     def __init__(self, named: Mapping[str, Variable]) -> None:

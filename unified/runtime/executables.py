@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import jax
 import numpy as np
 
-from unified.core.errors import Error
+from unified.core.errors import OutOfMemoryError
 from unified.core.monitoring import COMPILES, LAUNCHES
 from unified.core.op import Attrs, Op
 from unified.core.program import Program
@@ -72,10 +72,6 @@ def _check_memory(compiled: Any) -> None:
     needed = usage.temp_size_in_bytes + usage.output_size_in_bytes - usage.alias_size_in_bytes
     if hasattr(os, "sysconf") and needed > os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"):
         raise OutOfMemoryError(f"the queued ops need {needed / 2**30:,.0f} GiB of memory at once")
-
-
-class OutOfMemoryError(Error, RuntimeError, MemoryError):
-    """A stretch needs more memory than the machine has."""
 
 
 @functools.lru_cache(maxsize=4096)

@@ -2,8 +2,8 @@
 
 from unified.core.program import Program
 from unified.graph.passes.barriers import stop_recomputation
-from unified.graph.passes.broadcasts import split_broadcasts
 from unified.graph.passes.blocking import order_blocking_ops
+from unified.graph.passes.broadcasts import split_broadcasts
 from unified.graph.passes.cpu_kernels import use_cpu_kernels
 from unified.graph.passes.layout import sink_transposes
 from unified.graph.passes.loops import defer_products

@@ -7,24 +7,20 @@ chain grows with each step; stopping that halves an LSTM's step and quarters its
 import collections
 from collections.abc import Sequence
 
-import jax
-
 from unified.core.op import Family, Op
 from unified.core.program import Node, Program
 from unified.graph.passes.rewriter import Rewriter, rewrite, users
+from unified.ops.barrier import barrier
 from unified.ops.creation import ASTYPE
 from unified.ops.pooling import MAX_POOL, UNPOOL
 from unified.ops.random import RANDOM
 from unified.ops.shape import BROADCAST, RESHAPE
 from unified.ops.slicing import SLICE
 
-BARRIER = Op("barrier", lambda x: jax.lax.optimization_barrier(x), internal=True)
+BARRIER = Op("barrier", lambda x: barrier(x), internal=True)
 
 _LARGE = 1 << 16  # elements
-_DEPTH_IF_LARGE, _DEPTH_IF_SMALL = (
-    3,
-    7,
-)  # one more small kernel costs more than a few ops
+_DEPTH_IF_LARGE, _DEPTH_IF_SMALL = 3, 7  # one more small kernel costs more than a few ops
 _FREE = (RESHAPE, BROADCAST, SLICE, ASTYPE)
 
 

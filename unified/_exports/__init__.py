@@ -1,1 +1,0 @@
-"""Export lists of work in progress."""

@@ -1,5 +1,0 @@
-"""Names for `un`."""
-
-from unified.tracing.vmap import vmap
-
-__all__ = ["vmap"]
