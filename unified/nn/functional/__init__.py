@@ -26,6 +26,7 @@ from unified.nn.functional.activations import (
     tanhshrink,
     threshold,
 )
+from unified.nn.functional.alignment import ctc_loss
 from unified.nn.functional.attention import scaled_dot_product_attention
 from unified.nn.functional.classification import cross_entropy, nll_loss
 from unified.nn.functional.convolution import (
@@ -111,6 +112,7 @@ __all__ = [
     "cosine_embedding_loss",
     "cosine_similarity",
     "cross_entropy",
+    "ctc_loss",
     "dropout",
     "dropout1d",
     "dropout2d",

@@ -56,3 +56,6 @@ class CosineEmbeddingLoss(Wrapper, function=F.cosine_embedding_loss, inputs=3): 
 
 
 class TripletMarginLoss(Wrapper, function=F.triplet_margin_loss, inputs=3): ...
+
+
+class CTCLoss(Wrapper, function=F.ctc_loss, inputs=4): ...
