@@ -1,11 +1,14 @@
 """Attaches the operators and NumPy's methods to `Tensor`."""
 
+import functools
+import warnings
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from unified import habits
 from unified.core.errors import ArgumentError, DTypeError
 from unified.core.tensor import Tensor
 from unified.core.variable import Variable
@@ -67,11 +70,30 @@ def _equality(function: Callable[..., Tensor]) -> Callable[..., Any]:
     )
 
 
-def _unpacking(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+def _reshape(self: Tensor, *sizes: Any, **keywords: Any) -> Tensor:
     """Takes both `x.reshape(2, 3)` and `x.reshape((2, 3))`."""
+    return shape.reshape(self, *([sizes] if len(sizes) > 1 else sizes), **keywords)
 
-    def method(self: Tensor, *sizes: Any, **keywords: Any) -> Tensor:
-        return function(self, *([sizes] if len(sizes) > 1 else sizes), **keywords)
+
+def _transpose(self: Tensor, *axes: Any, **keywords: Any) -> Tensor:
+    """Takes both `x.transpose(1, 0)` and `x.transpose((1, 0))`."""
+    if axes in ((0, 1), (-2, -1)) and self.ndim == 2:  # in PyTorch, this exchanges them
+        warnings.warn(
+            f"x.transpose{axes} changes nothing: as in NumPy, it takes the new order of all axes. "
+            f"To exchange two, use x.swapaxes{axes} or x.T",
+            stacklevel=2,
+        )
+    return shape.permute_dims(self, *([axes] if len(axes) > 1 else axes), **keywords)
+
+
+def _with_numpy_keywords(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Python's own error for `x.sum(dim=0)` would not say what to write."""
+
+    @functools.wraps(function)
+    def method(*args: Any, **keywords: Any) -> Any:
+        if keywords and ("dim" in keywords or "keepdim" in keywords):
+            raise DTypeError(f"{function.__name__} takes NumPy's keywords: axis=, and keepdims=")
+        return function(*args, **keywords)
 
     return method
 
@@ -116,7 +138,7 @@ def attach(namespace: ModuleType) -> None:
     methods: dict[str, Any] = {
         **{f"__{name}__": function for name, function in (_ARITHMETIC | _COMPARISONS).items()},
         **{f"__r{name}__": _reflected(function) for name, function in _ARITHMETIC.items()},
-        **{name: getattr(namespace, name) for name in _METHODS.split()},
+        **{name: _with_numpy_keywords(getattr(namespace, name)) for name in _METHODS.split()},
         **_protocols(namespace),
         "__eq__": _equality(logic.equal),
         "__ne__": _equality(logic.not_equal),
@@ -135,10 +157,11 @@ def attach(namespace: ModuleType) -> None:
         "mT": property(shape.matrix_transpose),
         "real": property(elementwise.real),
         "imag": property(elementwise.imag),
-        "reshape": _unpacking(shape.reshape),
-        "transpose": _unpacking(shape.permute_dims),
+        "reshape": _reshape,
+        "transpose": _transpose,
     }
     for name, method in methods.items():
         setattr(Tensor, name, method)
     for name, function in _ARITHMETIC.items():
         setattr(Variable, f"__i{name}__", _assigning(function))
+    habits.attach(namespace)

@@ -58,6 +58,10 @@ def _check_labels(name: str, scores: Tensor, labels: Tensor, ignored: int) -> No
     if not fits or labels.spec.kind == FLOAT:
         why = "for (batch, classes, ...) it needs integer labels (batch, ...)"
         why += ", or probabilities of the same shape" * (name == "cross_entropy")
+        if fits:
+            why += "; use labels.astype(un.int64)"
+        elif labels.shape == shape[:-1] and len(shape) > 2:
+            why += "; if the classes are last, use un.moveaxis(logits, -1, 1)"
         raise misfit(name, scores, labels, why=why, kind=DTypeError if fits else ShapeError)
     check_indices(labels, 0, shape[axis], "class label", allowed=ignored)
 

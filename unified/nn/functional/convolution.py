@@ -26,6 +26,8 @@ def _check_weight(name: str, rank: int, x: Tensor, weight: Tensor, groups: int, 
     wanted, channels = weight.shape[reads] * (groups if reads else 1), x.shape[-rank - 1]
     if channels != wanted:
         why = f"the weight is for {wanted} channels, and the input has {channels}"
+        if x.shape[-1] == wanted:
+            why += f"; if its channels are last, use un.moveaxis(x, -1, {x.ndim - rank - 1})"
         raise misfit(name, x, weight, why=why)
 
 

@@ -25,6 +25,8 @@ def linear(input: TensorLike, weight: TensorLike, bias: TensorLike = None) -> Te
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     if weight.ndim != 2 or x.shape[-1:] != weight.shape[1:]:
         why = "the input's last size must be the second of the weight's two"
+        if weight.ndim == 2 and x.ndim:
+            why += f"; reshape the input, or use nn.Linear({x.shape[-1]}, {weight.shape[0]})"
         raise misfit("linear", x, weight, why=why)
     check_shapes("linear", weight, weight.shape[:1], bias=bias)
     batch = ascii_letters[2 : x.ndim + 1]

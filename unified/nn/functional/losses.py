@@ -26,7 +26,7 @@ def reduced(losses: Tensor, reduction: str, total_weight: Tensor | None = None) 
 def paired(name: str, prediction: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
     """Both in the prediction's float dtype. Broadcasting here is nearly always a mistake."""
     if prediction.shape != target.shape:
-        raise misfit(name, prediction, target, why="the shapes must be equal")
+        raise misfit(name, prediction, target, why="the shapes must be equal; reshape one")
     prediction = as_floating(prediction)
     return prediction, target.astype(prediction.dtype)
 

@@ -26,15 +26,16 @@ class _Container(Module):
     def _checked(self, item: Any) -> Any:
         if self._holds_parameters:
             return item if isinstance(item, Variable) else Parameter(item)
-        if item is not None and (not callable(item) or isinstance(item, type)):
-            raise DTypeError(f"{type(self).__name__} takes layers, one by one, and got {item!r}")
+        takes = f"{type(self).__name__} takes layers, one by one, and got"
+        if isinstance(item, type):
+            raise DTypeError(f"{takes} the class {item.__name__}; write {item.__name__}()")
+        if item is not None and not callable(item):
+            raise DTypeError(f"{takes} {item!r}" + "; write *layers" * isinstance(item, list))
         return item
 
     def __getattr__(self, name: str) -> Any:
-        try:
-            return vars(self)["_items"][name]
-        except KeyError:
-            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}") from None
+        items = vars(self)["_items"]
+        return items[name] if name in items else self.__getattribute__(name)  # for its error
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self._items or (as_module(value) is not None and not self._holds_parameters):

@@ -1,10 +1,12 @@
 """Makes a module of a function that has options and no weights."""
 
 import inspect
+import itertools
 from collections.abc import Callable
 from typing import Any, ClassVar
 
 from unified.core.convert import TensorLike
+from unified.core.errors import DTypeError
 from unified.core.tensor import Tensor
 from unified.nn.functional.declare import bound
 from unified.nn.module import Module
@@ -34,7 +36,12 @@ class Wrapper(Module):
             cls.__signature__ = cls._options  # type: ignore[attr-defined]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        given = bound(type(self).__name__, self._options, args, kwargs)
+        kind = type(self).__name__
+        options = itertools.chain(self._options.parameters, itertools.repeat(None))
+        for value, name in zip(args, options, strict=False):
+            if isinstance(value, Tensor) and value.shape and name not in _ARRAYS:
+                raise DTypeError(f"{kind} makes a layer, which takes the input: nn.{kind}()(x)")
+        given = bound(kind, self._options, args, kwargs)
         for name, option in self._options.parameters.items():
             value = given.get(name, option.default)
             setattr(self, name, Buffer(value) if name in _ARRAYS and value is not None else value)
