@@ -133,13 +133,14 @@ class History(Unguarded):
         doubt = watcher.creation
         if change and not doubt and not obstacle:
             doubt = change._replace(what=f"changes {change.what}")
-        elif earlier and not known and not doubt and not obstacle and not earlier.initialised:
+        initialised = bool(doubt)
+        if earlier and not known and not doubt and not obstacle and not earlier.initialised:
             doubt = Obstacle("runs new code on every call", self._line)
         latest = None
         if not obstacle:
             pinned = {i: x for i, x in enumerate(arguments.tensors) if x.serial in after.tensors}
             graph = watcher.recording.finish(result, after.objects)
-            latest = Trace(graph, after, pinned, watcher.differentiable, bool(doubt))
+            latest = Trace(graph, after, pinned, watcher.differentiable, initialised)
             if earlier and after is before and not doubt:
                 doubt = _hidden_closure(log.codes, after) or self._confirm(
                     earlier, latest, arguments
