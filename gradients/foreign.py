@@ -21,6 +21,7 @@ from unified.core.op import Attrs, Op
 from unified.core.spec import TensorSpec
 from unified.core.symbolic import example_of
 from unified.core.tensor import Tensor
+from unified.tracing.frames import traces_kernels
 from unified.tracing.probes import value_key
 
 FROM_JAX = Op("from_jax", lambda *xs, function: function(*xs))
@@ -81,6 +82,7 @@ class _Flat:
 
 
 @functools.lru_cache(maxsize=1024)
+@traces_kernels
 def _outline(function: _Flat, *specs: TensorSpec) -> tuple[Flags, nest.Structure]:
     """Which leaves of the result are not None, and how they are nested."""
     found = []

@@ -5,7 +5,7 @@ import gc
 import sys
 from collections.abc import Callable, Iterator
 from types import CodeType, FrameType
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from unified.core.op import Op
 from unified.tracing.purity import Origin, is_pure, label, origin
@@ -14,6 +14,15 @@ Codes: TypeAlias = dict[tuple[CodeType, int], tuple[CodeType, dict[str, Any]]]  
 
 _WATCHER = "unified.tracing.watcher"
 _ANYWHERE = ("weakref", "_weakrefset")  # their callbacks run in the middle of any code
+_KERNEL_TRACERS = {id(Op.infer.__code__), id(Op.lower.__code__)}
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def traces_kernels(function: F) -> F:
+    """Marks a function that hands a kernel to JAX: what it runs is no part of a recorded call."""
+    _KERNEL_TRACERS.add(id(function.__code__))
+    return function
 
 
 class Obstacle(NamedTuple):
@@ -43,7 +52,7 @@ class FrameLog:
         self.codes: Codes = {}
         self.obstacle: Obstacle | None = None
         self._skipped = {id(getattr(callback, "__code__", None)) for callback in gc.callbacks}
-        self._skipped |= {id(Op.infer.__code__), id(Op.lower.__code__)}
+        self._skipped |= _KERNEL_TRACERS
         self._skipping: FrameType | None = None
 
     def on_event(self, frame: FrameType, event: str, argument: Any) -> None:
