@@ -117,7 +117,7 @@ def test_a_result_that_cannot_be_rebuilt():
 
 def test_max_traces(runs_python):
     f, x = un.function(lambda x, k: x * k, max_traces=3), un.ones(())
-    with un.counters() as counts, pytest.warns(UserWarning, match="over 3 traces") as caught:
+    with un.counters() as counts, pytest.warns(UserWarning, match="3 traces.*as tensors") as caught:
         assert [float(f(x, k)) for k in range(8) for _ in range(2)][::2] == list(range(8))
     assert (counts["traces"], len(caught)) == (3, 1)
     assert not runs_python(f, x, 2)

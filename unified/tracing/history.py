@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import inspect
+import textwrap
 import threading
 import types
 import warnings
@@ -102,14 +103,18 @@ class History(Unguarded):
                 return None
             kept = sum(len(known.traces) or known is not case for known in self.cases.values())
             if kept >= self.max_traces:
-                what = f"needs over {self.max_traces} traces: its arguments or state keep changing"
+                what = (
+                    f"needs over {self.max_traces} traces: its arguments or state keep changing. "
+                    "Pass changing numbers and lists as tensors, and pad changing shapes or give "
+                    "a signature; .explain() lists the changes"
+                )
                 self._fall_back(Obstacle(what, self._line))
                 return None
             TRACES.increment()
             self._traces += 1
             change = case.traces[0].snapshot.change() if case and case.traces else None
             why = f"{change.what} changed ({change.line})" if change else f"arguments {arguments}"
-            self.events.append(f"trace {self._traces}: {why}")
+            self.events.append(f"trace {self._traces}: {textwrap.shorten(why, 400)}")
             return case or self.cases.setdefault(
                 arguments.key, Case(arguments.objects, self._codes)
             )
