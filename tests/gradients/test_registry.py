@@ -42,13 +42,13 @@ def test_zeros_are_built_only_for_gradients_that_the_rule_needs(unused, constant
 
 def test_batch_norm_builds_no_zeros_for_its_statistics():
     rule = gr.registry["batch_norm"]
-    assert (rule.unused_gradients, rule.unused_inputs, rule.unused_outputs) == ((1, 2), (0,), (1,))
-    x, weights = un.random.normal((8, 3)), un.ones((8, 3))
+    assert (rule.unused_gradients, rule.unused_inputs, rule.unused_outputs) == ((1, 2), (), (0,))
+    x, scale, weights = un.random.normal((8, 3)), un.ones((1, 3)), un.ones((8, 3))
     with un.TracingContext() as context:
         with gr.Tape() as tape:
             tape.watch(x)
-            out, _, variance = BATCH_NORM.apply(x, axes=(0,), eps=1e-5)
-        assert tape.saved_bytes == out.spec.nbytes + variance.spec.nbytes
+            out, mean, variance = BATCH_NORM.apply(x, scale, axes=(0,), eps=1e-5)
+        assert tape.saved_bytes == sum(kept.nbytes for kept in (x, scale, mean, variance))
         program = context.finalize(tape.gradient(out, x, weights)).program
     constants = [node for node in program.nodes if node.op.name == "constant"]
     assert all(program.specs[node.outputs[0]].shape == () for node in constants)
