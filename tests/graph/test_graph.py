@@ -37,6 +37,12 @@ def graph(net):
     return un.function(net).graph(SPEC)
 
 
+def test_a_graph_is_run_by_the_names_of_its_fetches_and_feeds():
+    graph = un.function(lambda x: un.name(x + 1, "next") * 2).graph(SPEC)
+    assert isinstance(graph, un.Graph)
+    assert_close(graph.run(fetches="output", feeds={"next": X}), X * 2)
+
+
 def test_text():
     layer, count = nn.Sequential(nn.ReLU()), un.Variable(0)
 

@@ -19,7 +19,8 @@ INF = math.inf
 def test_every_layer_has_a_case():
     layers = {name for name in nn.__all__ if hasattr(getattr(nn, name), "forward")}
     containers = {"Module", "ModuleList", "ModuleDict", "ParameterList", "ParameterDict"}
-    untested = layers - containers - {case.name for case in CASES}
+    # PyTorch's CTC gradient is right only behind a log-softmax, so it has test_ctc.py.
+    untested = layers - containers - {"CTCLoss"} - {case.name for case in CASES}
     assert {name for name in untested if "Pad" not in name} == set()  # one class for all ranks
 
 

@@ -203,6 +203,13 @@ def test_buffers_and_own_parameters():
     assert not net.gain.trainable
 
 
+def test_a_buffer_is_saved_and_never_trained():
+    layer = nn.Linear(2, 2)
+    layer.scale = nn.Buffer(3.0)
+    grads = gr.grad(lambda layer: (layer(un.ones(2)) * layer.scale).sum())(layer)
+    assert list(grads) == ["weight", "bias"] and float(layer.state_dict()["scale"]) == 3
+
+
 def test_an_array_cannot_take_a_variables_place():
     layer = nn.BatchNorm1d(2)
     with pytest.raises(un.DTypeError, match=r"running_mean\.assign"):

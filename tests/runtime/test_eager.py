@@ -97,6 +97,27 @@ def test_host_data_is_copied_when_it_is_handed_over(size):
     assert float(y.sum()) == float(x.sum()) == size
 
 
+def test_a_gradient_uses_host_data_as_it_was(mode):
+    w, array = un.Variable(np.ones(3, np.float32)), np.zeros(3, np.float32)
+    loss = mode(lambda array: (w * array).sum())
+    for value in (1, 2, 3):
+        array[:] = value
+        with gr.Tape() as tape:
+            result = loss(array)
+        array[:] = -1
+        assert tape.gradient(result, w).tolist() == [value] * 3
+
+
+def test_an_array_of_the_weights_survives_an_optimizer_step(mode):
+    w = un.Variable(np.zeros(1000, np.float32))
+    opt = un.optim.SGD([w], lr=1)
+    step = mode(lambda: opt.step([-un.ones(1000)]))
+    for i in range(4):
+        old = w.numpy()
+        step()
+        assert set(w.tolist()) == {i + 1} and set(old) == {i}
+
+
 def test_host_data_that_is_used_again_and_again_moves_to_the_device():
     x = un.asarray(np.arange(3.0))
     assert [float(x.sum()) for _ in range(10)] == [3] * 10
