@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo test benchmark
+.PHONY: demo test docs benchmark
 
 demo: .venv-examples/installed
 	.venv-examples/bin/python examples/train_digits.py
@@ -10,6 +10,9 @@ test: .venv-dev/installed
 	.venv-dev/bin/ruff format --check .
 	.venv-dev/bin/mypy
 	.venv-dev/bin/pytest -q -n auto --maxprocesses 4
+
+docs: .venv-docs/installed
+	.venv-docs/bin/mkdocs build --strict
 
 benchmark: .venv-dev/installed
 	.venv-dev/bin/python -m benchmarks $(ARGS)

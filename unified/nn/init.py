@@ -20,6 +20,22 @@ from unified.nn.parameters import Parameter
 from unified.ops.random import Generator
 from unified.random import default_generator
 
+__all__ = [
+    "calculate_gain",
+    "constant_",
+    "eye_",
+    "kaiming_normal_",
+    "kaiming_uniform_",
+    "normal_",
+    "ones_",
+    "orthogonal_",
+    "trunc_normal_",
+    "uniform_",
+    "xavier_normal_",
+    "xavier_uniform_",
+    "zeros_",
+]
+
 _GAINS = {
     **dict.fromkeys(["linear", "sigmoid"], 1.0),
     **{f"{kind}{rank}d": 1.0 for kind in ("conv", "conv_transpose") for rank in (1, 2, 3)},
@@ -77,20 +93,24 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
 
 
 def constant_(tensor: Variable, val: float) -> Variable:
+    """`val` everywhere."""
     shape = _shape(tensor)
     exact = KINDS[tensor.dtype] >= FLOAT or val == int(val)
     return tensor.assign(np.full(shape, val, tensor.dtype if exact else None))
 
 
 def zeros_(tensor: Variable) -> Variable:
+    """0 everywhere."""
     return constant_(tensor, 0)
 
 
 def ones_(tensor: Variable) -> Variable:
+    """1 everywhere."""
     return constant_(tensor, 1)
 
 
 def eye_(tensor: Variable) -> Variable:
+    """1 on a matrix's diagonal, and 0 elsewhere."""
     rows, columns = _shape(tensor, least=2)[:2]
     return tensor.assign(np.eye(rows, columns, dtype=tensor.dtype))
 
@@ -98,6 +118,7 @@ def eye_(tensor: Variable) -> Variable:
 def uniform_(
     tensor: Variable, a: float = 0.0, b: float = 1.0, generator: Generator | None = None
 ) -> Variable:
+    """Uniform, from `a` to `b`."""
     if a > b:
         raise ArgumentError(f"uniform_ needs a <= b, got {a} and {b}")
     return _draw(tensor, generator, lambda source, shape: source.uniform(a, b, shape))
@@ -106,6 +127,7 @@ def uniform_(
 def normal_(
     tensor: Variable, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None
 ) -> Variable:
+    """Normal, with this mean and standard deviation."""
     if std < 0:
         raise ArgumentError(f"normal_ needs std >= 0, got {std}")
     return _draw(tensor, generator, lambda source, shape: source.normal(mean, std, shape))
