@@ -10,10 +10,12 @@ from gradients.recorder import Recorder
 from gradients.sources import Sources
 from unified.core import nest
 from unified.core.convert import as_tensor, beside
+from unified.core.devices import Device
 from unified.core.errors import ArgumentError, DTypeError, GradientError, ShapeError
 from unified.core.pairing import pairs
 from unified.core.tensor import Tensor
 from unified.core.variable import Variable
+from unified.ops.transfer import moved
 
 Unconnected: TypeAlias = Literal["none", "zero"]
 
@@ -131,9 +133,16 @@ class Tape(Recorder):
 def _arranged(
     gradients: list[Any], sources: Sources, leading: tuple[int, ...], unconnected: Unconnected
 ) -> Any:
+    if Device.in_use:  # a gradient that depends on no placed tensor has no device yet
+        gradients = [
+            moved(g, x.place.of_results) if g is not None and x.place and not g.place else g
+            for g, x in zip(gradients, sources.leaves, strict=True)
+        ]
     if unconnected == "zero":
         gradients = [
-            un.zeros(leading + x.shape, x.dtype) if gradient is None else gradient
+            un.zeros(leading + x.shape, x.dtype, device=x.place and x.place.base)
+            if gradient is None
+            else gradient
             for gradient, x in zip(gradients, sources.leaves, strict=True)
         ]
     return sources.arrange(gradients)

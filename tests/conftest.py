@@ -2,9 +2,12 @@ import functools
 import os
 
 import hypothesis
+import jax
 import pytest
 
 import unified as un
+
+jax.config.update("jax_num_cpu_devices", 4)
 
 os.environ["UNIFIED_CACHE_DIR"] = ""  # no test depends on an earlier run, or writes to the home
 
@@ -17,6 +20,7 @@ hypothesis.settings.load_profile("quick")
 @pytest.fixture(autouse=True)
 def fresh_context():
     """No test inherits another's queue, compile history or random stream."""
+    un.Device.in_use = False  # or all tests after one on devices would take the path for those
     with un.EagerContext():
         un.random.seed(0)
         yield

@@ -3,14 +3,16 @@
 import sys as _sys
 from math import e, inf, nan, pi
 
-from unified import data, fft, linalg, nn, optim, random, tree
+from unified import data, distributed, fft, linalg, nn, optim, random, tree
 from unified.control import batch_rules as _batch_rules  # noqa: F401 (importing registers them)
 from unified.control.effects import callback, print
 from unified.control.flow import cond, scan, while_loop
 from unified.control.queue import Queue, QueueClosedError, QueueTimeoutError
 from unified.core import monitoring
 from unified.core import thread as _thread
+from unified.core.cancellation import CancellationManager, CancelledError
 from unified.core.context import AbstractContext, current_context
+from unified.core.devices import Device, device, devices
 from unified.core.dtypes import (
     bfloat16,
     complex64,
@@ -31,6 +33,7 @@ from unified.core.dtypes import bool_ as bool
 from unified.core.errors import (
     ArgumentError,
     AxisError,
+    DeviceError,
     DTypeError,
     Error,
     GradientError,
@@ -184,6 +187,7 @@ from unified.ops.slicing import array_split, split, unstack
 from unified.ops.sorting import argsort, searchsorted, sort, top_k
 from unified.ops.special import digamma, erfc, erfinv, lgamma, logsumexp, xlogy
 from unified.ops.statistics import count_nonzero, median, nanmean, nansum, quantile, std, var
+from unified.ops.transfer import to_device
 from unified.ops.trigonometry import (
     acos,
     acosh,
@@ -202,8 +206,11 @@ from unified.ops.trigonometry import (
 )
 from unified.ops.typeinfo import can_cast, finfo, iinfo, isdtype, result_type
 from unified.ops.updating import dynamic_slice, dynamic_update_slice
+from unified.parallel.collectives import all_gather, all_reduce
+from unified.parallel.device import ParallelDevice
 from unified.profiling import profile
 from unified.runtime import process as _process
+from unified.runtime.custom_device import CustomDevice
 from unified.runtime.eager import EagerContext, sync
 from unified.tracing.context import TracingContext
 from unified.tracing.function import function
@@ -250,9 +257,14 @@ __all__ = [
     "AbstractContext",
     "ArgumentError",
     "AxisError",
+    "CancellationManager",
+    "CancelledError",
     "CheckError",
     "Checkpoints",
+    "CustomDevice",
     "DTypeError",
+    "Device",
+    "DeviceError",
     "EagerContext",
     "Error",
     "FormatError",
@@ -262,6 +274,7 @@ __all__ = [
     "Op",
     "OutOfMemoryError",
     "OutOfRangeError",
+    "ParallelDevice",
     "Queue",
     "QueueClosedError",
     "QueueTimeoutError",
@@ -279,6 +292,8 @@ __all__ = [
     "acosh",
     "add",
     "all",
+    "all_gather",
+    "all_reduce",
     "allclose",
     "amax",
     "amin",
@@ -354,10 +369,13 @@ __all__ = [
     "define_op",
     "deg2rad",
     "degrees",
+    "device",
+    "devices",
     "diag",
     "diagonal",
     "diff",
     "digamma",
+    "distributed",
     "divide",
     "dot",
     "dynamic_slice",
@@ -509,6 +527,7 @@ __all__ = [
     "tanh",
     "tensordot",
     "tile",
+    "to_device",
     "top_k",
     "trace",
     "transpose",

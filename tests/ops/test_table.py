@@ -13,7 +13,7 @@ from unified.tracing.batching import MAPPED
 BUILT_IN = dict(OPS)
 # They act on variables, on the host or inside another op, and have test files of their own.
 UNLISTED = {"assign", "random", "callback", "successor", "note_failure"}
-UNLISTED |= {op.name for op in MAPPED}
+UNLISTED |= {"all_gather", "reduce_scatter", "to_device", *(op.name for op in MAPPED)}
 
 
 def weighted(row):

@@ -26,7 +26,7 @@ class ControlOp(Op):
 
 
 def _lowered(body: Program) -> Callable[[Sequence[Any]], list[Any]]:
-    return lowering_body()(lower(body, jax.default_backend()))
+    return lowering_body()(lower(body))
 
 
 def _scan(
@@ -54,13 +54,13 @@ class Scan(ControlOp):
     def run_on_host(self, context: Any, inputs: Sequence[Tensor], attrs: Attrs) -> list[Tensor]:
         body, carries, sliced, length, reverse = attrs
         state, fixed = inputs[:carries], inputs[carries + sliced :]
-        xs = [np.asarray(x.computed()) for x in inputs[carries : carries + sliced]]
+        xs = [x.on_host() for x in inputs[carries : carries + sliced]]
         ys = [np.empty((length, *y.shape), y.dtype) for y in body.output_specs[carries:]]
         for i in reversed(range(length)) if reverse else range(length):
             outputs = _step(context, body, [*state, *[from_host(x[i, ...]) for x in xs], *fixed])
             state = outputs[:carries]
             for stack, y in zip(ys, outputs[carries:], strict=True):
-                stack[i] = y.buffer
+                stack[i] = y.on_host()
         return [*_renewed(state), *map(from_host, ys)]
 
 
@@ -114,7 +114,7 @@ def _step(context: Any, body: Program, inputs: Sequence[Tensor]) -> list[Tensor]
 
 def _renewed(tensors: Sequence[Tensor]) -> list[Tensor]:
     """An op's outputs are new tensors, even where a body returns its input."""
-    return [Tensor(x.spec, x.computed()) for x in tensors]
+    return [Tensor(x.spec, x.computed(), None, x.place) for x in tensors]
 
 
 SCAN = Scan("scan", _scan)

@@ -146,10 +146,19 @@ class Queue(Unguarded):
             return self._spec
 
     def _wait(self, ready: Callable[[], bool], timeout: float | None, state: str) -> None:
-        if not self._changed.wait_for(lambda: self._closed or ready(), timeout):
+        manager = current.context.cancellation
+        with manager.waking(self._wake):
+            done = self._changed.wait_for(
+                lambda: manager.cancelled or self._closed or ready(), timeout
+            )
+        if not done:
             raise QueueTimeoutError(f"{self} is still {state} after {timeout} seconds")
         if not ready():
             raise QueueClosedError(f"{self} is closed")
+
+    def _wake(self) -> None:
+        with self._changed:
+            self._changed.notify_all()
 
     def _put(self, timeout: float | None, *arrays: Any) -> Sequence[Any]:
         with self._changed:

@@ -9,6 +9,7 @@ from unified.core.errors import ArgumentError
 from unified.core.thread import current
 
 if TYPE_CHECKING:
+    from unified.core.cancellation import CancellationManager
     from unified.core.op import Attrs, Op
     from unified.core.program import Program
     from unified.core.spec import TensorSpec
@@ -40,6 +41,15 @@ class AbstractContext:
 
     def __exit__(self, *exception: object) -> None:
         current.context, self.entered = self.parent, False
+
+    @property
+    def cancellation(self) -> CancellationManager:
+        """What cancels this thread's queued work and waits."""
+        return self.parent.cancellation
+
+    @cancellation.setter
+    def cancellation(self, manager: CancellationManager) -> None:
+        self.parent.cancellation = manager
 
     def execute(self, op: Op, inputs: Sequence[Tensor], attrs: Attrs) -> Sequence[Tensor]:
         """Run one op and return its outputs."""

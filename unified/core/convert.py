@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unified.core import dtypes
+from unified.core.devices import copy_to, implied_device
 from unified.core.dtypes import COMPLEX, FLOAT, INTEGER, KINDS, NUMBER_KINDS, DType
 from unified.core.errors import ArgumentError, DTypeError, ShapeError
 from unified.core.spec import TensorSpec, spec_of
@@ -20,6 +21,7 @@ TensorLike: TypeAlias = Any  # a tensor, variable, Python number, nested list or
 _SMALL_BYTES = 16384  # below this, a launch copies an array faster than we can align it
 _ALIGNMENT = 64  # XLA uses aligned host memory in place
 _PYTHON_TYPES = (bool, int, float, complex)
+_NUMBERS, _SEQUENCES = (*_PYTHON_TYPES, np.generic), (list, tuple)  # a union is built on each use
 _SCALAR_SPECS = {dtype: spec_of((), dtype) for dtype in KINDS}
 _INTEGER_RANGES = {
     dtype: range(np.iinfo(dtype).min, np.iinfo(dtype).max + 1)
@@ -34,7 +36,7 @@ def as_tensor(x: TensorLike) -> Tensor:
         return x
     if isinstance(x, Tensor):
         return current.context.read((x,))[0]  # type: ignore[arg-type]
-    if isinstance(x, list | tuple) and holds_tensor(x):
+    if isinstance(x, _SEQUENCES) and holds_tensor(x):
         return Tensor._from_nested(x)
     return from_host(x)
 
@@ -50,7 +52,7 @@ def holds_tensor(items: list[Any] | tuple[Any, ...], depth: int = 0) -> bool:
 
 def as_operands(x: TensorLike, y: TensorLike) -> tuple[Tensor, Tensor]:
     """Both as tensors; a number takes the other's dtype unless it is of a higher kind."""
-    if isinstance(y, int | float | complex | np.generic):
+    if isinstance(y, _NUMBERS):
         x = as_tensor(x)
         return x, beside(y, x)
     y = as_tensor(y)
@@ -103,10 +105,10 @@ def from_host(x: Any, dtype: DType | None = None) -> Tensor:
         return number(x, default_for(kind) if dtype is None else dtype)
     if type(x) is not np.ndarray:
         if isinstance(x, jax.Array) and (dtype is None or dtype == x.dtype):
-            with jax.enable_x64(True):  # a copy, since its owner may donate or delete it
-                return Tensor(
-                    spec_of(x.shape, dtypes.as_dtype(x.dtype)), jax.numpy.array(x, x.dtype)
-                )
+            spec = spec_of(x.shape, dtypes.as_dtype(x.dtype))  # a copy: its owner may delete it
+            if isinstance(x, jax.core.Tracer):
+                return Tensor(spec, x)
+            return Tensor(spec, copy_to(x, spec, implied_device().everywhere))
         x, dtype = _as_array(x, dtype)
     if dtype is None:
         dtype = x.dtype if x.dtype in KINDS else _native_dtype(x)
@@ -181,7 +183,7 @@ def _private_copy(x: NDArray[Any], dtype: DType) -> Any:
         return x.astype(dtype, order="C")
     copy = aligned_empty(spec_of(x.shape, dtype))
     copy[...] = x
-    return copy if jax.default_backend() == "cpu" else to_device_memory(copy)
+    return copy
 
 
 def aligned_empty(spec: TensorSpec) -> NDArray[Any]:

@@ -52,6 +52,10 @@ class OutOfRangeError(Error, IndexError):
     """An index or class label is out of range."""
 
 
+class DeviceError(ArgumentError, RuntimeError):
+    """A device does not exist, or tensors that must be together are not."""
+
+
 class OutOfMemoryError(Error, RuntimeError, MemoryError):
     """The queued ops need more memory than the machine has."""
 

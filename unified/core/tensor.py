@@ -6,11 +6,10 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Protocol, TypeAlias
 
-import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from unified.core.devices import check_device, default_device
+from unified.core.devices import Device, implied_device, local
 from unified.core.dtypes import INTEGER, DType
 from unified.core.errors import ArgumentError, DTypeError, GradientError, ShapeError
 from unified.core.spec import Shape, TensorSpec
@@ -30,14 +29,17 @@ class Owner(Protocol):
 class Tensor:
     """An immutable n-dimensional array. Make one with `un.asarray`."""
 
-    __slots__ = ("__weakref__", "buffer", "owner", "serial", "spec")
+    __slots__ = ("__weakref__", "buffer", "owner", "place", "serial", "spec")
     __array_priority__ = 100
 
-    def __init__(self, spec: TensorSpec, buffer: Any, owner: Any = None) -> None:
+    def __init__(
+        self, spec: TensorSpec, buffer: Any, owner: Any = None, place: Device | None = None
+    ) -> None:
         self.spec = spec
         # A JAX array, a NumPy array that nobody else holds, a Python number, or None: ask `owner`.
         self.buffer = buffer
         self.owner: Owner = owner
+        self.place = place  # None if it was never put on a device
         self.serial = _next_serial()  # unlike id(), never reused
 
     @property
@@ -57,8 +59,8 @@ class Tensor:
         return self.spec.size
 
     @property
-    def device(self) -> Any:
-        return self.buffer.device if isinstance(self.buffer, jax.Array) else default_device()
+    def device(self) -> Device:
+        return self.place.base if self.place else implied_device()
 
     @property
     def itemsize(self) -> int:
@@ -68,20 +70,21 @@ class Tensor:
     def nbytes(self) -> int:
         return self.spec.nbytes
 
-    def to_device(self, device: Any, /, *, stream: Any = None) -> Tensor:
-        """The tensor on `device`, which must be JAX's default device."""
-        check_device(device)
-        return self
-
     def computed(self) -> Any:
         """The buffer, once the work that it waits for has run. No context sees this read."""
         if self.buffer is None:
             self.owner.resolve(self)
         return self.buffer
 
+    def on_host(self) -> NDArray[Any]:
+        """The value, which must not be written to. No context sees this read."""
+        if self.buffer is None:
+            self.owner.resolve(self)
+        return np.asarray(local(self.buffer) if self.place else self.buffer, self.spec.dtype)
+
     def _view(self) -> NDArray[Any]:
         current.context.observe(self)
-        return np.asarray(self.computed(), self.spec.dtype)
+        return self.on_host()
 
     def numpy(self) -> NDArray[Any]:
         """A copy of the value. No gradient flows through it."""
@@ -148,10 +151,18 @@ class Tensor:
     def __repr__(self) -> str:
         name = type(self).__name__
         try:
-            value = np.array2string(self._view(), separator=", ", threshold=40, prefix=f"{name}(")
+            value = self._summary() or np.array2string(
+                self._view(), separator=", ", threshold=40, prefix=f"{name}("
+            )
         except Exception as error:  # a debugger must be able to show any tensor
             value = f"<no value: {error}>"
         return f"{name}({value}, shape={self.shape}, dtype={self.dtype}, device={self.device})"
+
+    def _summary(self) -> str | None:
+        if self.place is None:
+            return None
+        current.context.observe(self)
+        return self.place.summary(self.computed())
 
     # Attached by unified.ops.methods.
     __add__: ClassVar[_Method]
@@ -225,6 +236,7 @@ class Tensor:
     sum: ClassVar[_Method]
     swapaxes: ClassVar[_Method]
     take: ClassVar[_Method]
+    to_device: ClassVar[_Method]
     trace: ClassVar[_Method]
     transpose: ClassVar[_Method]
     var: ClassVar[_Method]

@@ -1,4 +1,4 @@
-"""What each thread has of its own: its innermost context, and the dtypes that it computes in."""
+"""What each thread has of its own: its innermost context, its dtypes and its default device."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from unified.core.errors import DTypeError
 
 if TYPE_CHECKING:
     from unified.core.context import AbstractContext
+    from unified.core.devices import Device
 
 
 class ThreadState(threading.local):
@@ -20,6 +21,8 @@ class ThreadState(threading.local):
     def __init__(self) -> None:
         self.float_dtype: DType = float32
         self.autocast: DType | None = None
+        self.device: Device | None = None
+        self.outer_devices: list[Device | None] = []
         if ThreadState.default_context:
             self.context: AbstractContext = ThreadState.default_context()
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from unified.core.context import VARIABLE_CREATED
+from unified.core.context import PYTHON_EFFECT, VARIABLE_CREATED
 from unified.core.convert import (
     TensorLike,
     as_tensor,
@@ -18,6 +18,7 @@ from unified.core.convert import (
     holds_tensor,
     to_device_memory,
 )
+from unified.core.devices import Device, as_place
 from unified.core.dtypes import FLOAT, as_dtype
 from unified.core.errors import DTypeError, ShapeError
 from unified.core.op import Op
@@ -43,15 +44,30 @@ class Variable(Tensor):
             tensor = ASSIGN(tensor, spec=TensorSpec(tensor.shape, dtype))
         super().__init__(tensor.spec, None)
         # Computed now, so that a script's first step is the same program as its second.
-        self.value = Tensor(tensor.spec, to_device_memory(tensor.computed()))
+        if place := tensor.place or current.device:
+            self.value = Tensor(tensor.spec, place.put(tensor.computed(), self.spec), None, place)
+            self.place = place
+        else:
+            self.value = Tensor(tensor.spec, to_device_memory(tensor.computed()))
         self.trainable = trainable and tensor.spec.kind >= FLOAT
 
-    @property
-    def device(self) -> Any:
-        return self.value.device
+    def move(self, device: Any) -> Self:
+        """Keep this variable on `device` from now on. `to_device` gives a tensor instead."""
+        place = as_place(device)
+        if place != self.place:
+            current.context.notify(PYTHON_EFFECT, "moves a variable to another device")
+            value = Tensor(self.spec, self.computed(), None, self.place)
+            current.context.sync()
+            self.place = place
+            current.context.write((self,), (value,))
+            Device.moves += 1
+        return self
 
     def computed(self) -> Any:
         return self.value.computed()
+
+    def on_host(self) -> NDArray[Any]:
+        return self.value.on_host()
 
     def _view(self) -> NDArray[Any]:
         return as_tensor(self)._view()

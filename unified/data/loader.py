@@ -7,16 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from unified.core import nest
+from unified.core import devices, nest
 from unified.core.context import PYTHON_EFFECT
 from unified.core.convert import as_tensor
 from unified.core.dtypes import KINDS
 from unified.core.errors import ArgumentError, DTypeError, OutOfRangeError
+from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.data.sources import Collate, Indices, source_of
 from unified.data.workers import Processes, Task, in_threads, make_batch
+from unified.parallel.device import ParallelDevice
 from unified.random import default_generator
 
+_END: Any = object()
 _WORTH_A_THREAD = 1 << 20  # bytes; a smaller batch is copied in less time than a hand-over takes
 
 
@@ -28,6 +31,8 @@ class Loader:
 
     `num_workers` processes make batches ahead, `prefetch` each. With no workers, a thread does, if
     `prefetch` is given or the batches are large pieces of arrays.
+
+    A `ParallelDevice` as `device` shards each batch; in a cluster, a process loads only its rows.
     """
 
     def __init__(
@@ -48,7 +53,10 @@ class Loader:
         if batch_sampler is not None and (batch_size != 1 or shuffle or drop_last):
             raise ArgumentError("a batch_sampler takes the place of batch_size, shuffle, drop_last")
         self.data, self.shuffle, self.drop_last = data, shuffle, drop_last
-        self.batch_sampler, self.device = batch_sampler, device
+        self.batch_sampler = batch_sampler
+        self.device = None if device is None else devices.device(device)
+        # A collate_fn may pad to its longest sample, so then each process makes whole batches.
+        self._by_process = isinstance(self.device, ParallelDevice) and collate_fn is None
         self._source = source_of(data, collate_fn)
         if (size := len(self._source)) < batch_size and drop_last:
             raise ArgumentError(f"drop_last leaves no batch of {batch_size} from {size} samples")
@@ -83,12 +91,30 @@ class Loader:
         chosen = itertools.islice(chosen, position, None)
         # One batch's indices ahead, to know the last: a run saved there resumes in the next epoch.
         chosen, lookahead = itertools.tee(chosen)
-        next(lookahead, None)
+        upcoming = next(lookahead, _END)
         for batch in self._batches(chosen, epoch, position):
-            position += 1
-            last = next(lookahead, None) is None
-            self.epoch, self.position = (epoch + 1, 0) if last else (epoch, position)
-            yield batch if self.device is None else _moved(batch, self.device)
+            current.context.cancellation.check()
+            if self.device is not None:
+                batch = self._moved(batch, len(upcoming))
+            position, upcoming = position + 1, next(lookahead, _END)
+            self.epoch, self.position = (epoch + 1, 0) if upcoming is _END else (epoch, position)
+            yield batch
+
+    def _rows(self, count: int) -> list[int] | None:
+        device: Any = self.device
+        return device.local_rows(count) if self._by_process else None
+
+    def _moved(self, batch: Any, count: int) -> Any:
+        device: Any = self.device
+
+        def move(x: Tensor) -> Tensor:
+            if self._rows(count) is not None:
+                return device.from_local_rows(x, count)
+            return device.shard(x) if isinstance(device, ParallelDevice) else x.to_device(device)
+
+        leaves, structure = nest.flatten(batch)
+        moved = [move(as_tensor(x)) if getattr(x, "dtype", None) in KINDS else x for x in leaves]
+        return nest.unflatten(structure, moved)
 
     def _cut(self, epoch: int) -> Iterator[Indices]:
         size, step = len(self._source), self.batch_size
@@ -115,9 +141,15 @@ class Loader:
     def _batches(self, chosen: Iterator[Indices], epoch: int, start: int) -> Iterator[Any]:
         source, modes = self._source, current.modes()
         only_arrays = source.row_bytes is not None
-        if only_arrays and not self.prefetch:
+        if only_arrays and not self.prefetch and not self._by_process:
             return map(source, chosen)
-        tasks = (Task(x, (self.seed, epoch, i), modes) for i, x in enumerate(chosen, start))
+
+        def task(position: int, indices: Indices) -> Task:
+            if (rows := self._rows(len(indices))) is None:
+                return Task(indices, (self.seed, epoch, position), modes)
+            return Task(indices[rows], (self.seed, epoch, position, rows[0]), modes)
+
+        tasks = itertools.starmap(task, enumerate(chosen, start))
         if not self.prefetch:
             return (make_batch(source, task) for task in tasks)
         workers = max(self.num_workers, 1)
@@ -155,11 +187,3 @@ def _count(name: str, value: Any, least: int = 0) -> int:
     if value < least:
         raise ArgumentError(f"{name} must be at least {least}, got {value}")
     return operator.index(value)
-
-
-def _moved(batch: Any, device: Any) -> Any:
-    leaves, structure = nest.flatten(batch)
-    moved = [
-        as_tensor(x).to_device(device) if getattr(x, "dtype", None) in KINDS else x for x in leaves
-    ]
-    return nest.unflatten(structure, moved)

@@ -22,11 +22,12 @@ import cloudpickle
 import loky
 import numpy as np
 
+from unified.core.cancellation import CancelledError
 from unified.core.context import AbstractContext
 from unified.core.errors import DTypeError, Error
 from unified.core.program import Program
 from unified.core.tensor import Tensor
-from unified.core.thread import in_modes
+from unified.core.thread import current, in_modes
 from unified.core.variable import Variable
 from unified.data.sources import Indices, Source
 from unified.ops.random import Generator
@@ -39,7 +40,9 @@ class WorkerError(Error, RuntimeError):
 
 class Task(NamedTuple):
     indices: Indices
-    key: tuple[int, int, int]  # the loader's seed, the epoch and the position
+    key: tuple[
+        int, ...
+    ]  # the loader's seed, the epoch, the position, and in a cluster the first row
     modes: tuple[Any, ...]
 
     def seeds(self) -> list[int]:
@@ -83,7 +86,7 @@ def in_order(submit: Callable[[Task], Future[Any]], tasks: Iterator[Task], n: in
     try:
         pending += map(submit, itertools.islice(tasks, n))
         while pending:
-            pending[0].exception()  # waits
+            _wait(pending[0])
             pending += map(submit, itertools.islice(tasks, 1))
             yield pending.popleft().result()
     finally:
@@ -91,12 +94,25 @@ def in_order(submit: Callable[[Task], Future[Any]], tasks: Iterator[Task], n: in
             future.cancel()
 
 
+def _wait(future: Future[Any]) -> None:
+    if not future.done():
+        manager, woken = current.context.cancellation, threading.Event()
+        future.add_done_callback(lambda _: woken.set())
+        with manager.waking(woken.set):
+            manager.check()
+            woken.wait()
+
+
 def in_threads(source: Source, tasks: Iterator[Task], threads: int, ahead: int) -> Iterator[Any]:
     pool = ThreadPoolExecutor(threads, "unified-loader")
+    wait = True  # so that two epochs' threads are never in the user's code at once
     try:
         yield from in_order(lambda task: pool.submit(make_batch, source, task), tasks, ahead)
-    finally:  # so that two epochs' threads are never in the user's code at once
-        pool.shutdown(wait=not threading.current_thread().name.startswith("unified-loader"))
+    except (CancelledError, KeyboardInterrupt):
+        wait = False
+        raise
+    finally:
+        pool.shutdown(wait and not threading.current_thread().name.startswith("unified-loader"))
 
 
 class Processes:

@@ -35,7 +35,8 @@ class Writes(NamedTuple):
     later_checks: int
 
 
-def _taker(positions: tuple[int, ...]) -> Callable[[Sequence[Any]], Sequence[Any]]:
+def taker(positions: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
+    """A function that takes these items from a list in one call."""
     if len(positions) > 1:
         return operator.itemgetter(*positions)
     return operator.itemgetter(slice(positions[0], positions[0] + 1) if positions else slice(0))
@@ -62,6 +63,7 @@ class Graph:
     names: Mapping[str, int] = dataclasses.field(default_factory=dict)
     scope: Scope | None = None  # of the unknown sizes, if the arguments are to give any
     _cache: dict[Hashable, "Graph"] = dataclasses.field(default_factory=dict, init=False)
+    launches: dict[Hashable, Any] = dataclasses.field(default_factory=dict, init=False)  # runtime's
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "names", MappingProxyType(dict(self.names)))
@@ -173,7 +175,11 @@ class Graph:
         line += self.captures
         for function, argument, spec in self.host_calls:
             line.append(context.on_host(function, line[argument], spec))
-        inputs = self._program_inputs(line)
+        return self.run_line(line)
+
+    def run_line(self, line: list[Tensor]) -> Any:
+        """The rest of a replay, once all that comes before the program's outputs is lined up."""
+        context, inputs = current.context, self.take_inputs(line)
         if self.program.has_effects:
             self._run_in_stages(inputs, line)
         else:
@@ -193,10 +199,10 @@ class Graph:
         return leaves[0] if self.structure is None else nest.unflatten(self.structure, leaves)
 
     # What a replay takes from the line, in one call each.
-    _program_inputs = functools.cached_property(lambda self: _taker(self.program_inputs))
-    _results = functools.cached_property(lambda self: _taker(self.results))
+    take_inputs = functools.cached_property(lambda self: taker(self.program_inputs))
+    _results = functools.cached_property(lambda self: taker(self.results))
     _writes = functools.cached_property(
-        lambda self: [group._replace(values=_taker(group.values)) for group in self.writes]
+        lambda self: [group._replace(values=taker(group.values)) for group in self.writes]
     )
 
     def _run_in_stages(self, inputs: Sequence[Tensor], line: list[Any]) -> None:

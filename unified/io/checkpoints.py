@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from unified import distributed
 from unified.core.dtypes import uint64
 from unified.core.errors import ArgumentError, DTypeError
 from unified.core.tensor import Tensor
@@ -17,6 +18,7 @@ from unified.core.variable import Variable
 from unified.io.errors import FormatError
 from unified.io.restoring import Restorer
 from unified.io.saving import save
+from unified.io.state import leaves_of
 from unified.io.storage import PARTIAL, PathLike, locate, remove_tree
 from unified.io.tensor_file import TensorFile
 from unified.random import default_generator
@@ -37,6 +39,7 @@ class Checkpoints:
     """One file for each saved step, in a local folder or at an fsspec URL.
 
     Each also holds the default generator. All but the last `keep` are deleted; None keeps all.
+    In a cluster, every process calls `save` and `restore`, and the first one writes.
     """
 
     def __init__(self, directory: PathLike, keep: int | None = 3) -> None:
@@ -62,6 +65,11 @@ class Checkpoints:
     def save(self, step: int, state: Any) -> Saved:
         """Write the checkpoint, and only then delete old ones."""
         path = self.path(step)
+        if distributed.process_index():  # it only helps to gather what is sharded
+            for leaf in leaves_of(state).values():
+                if isinstance(leaf, Tensor):
+                    leaf.on_host()
+            return Saved(path, 0, 0)
         save(path, state, {_GENERATOR: default_generator.state.numpy().tobytes().hex()})
         steps = self.steps()
         saved = Saved(path, *self._prune([old for old in steps if old < step]))
@@ -83,7 +91,11 @@ class Checkpoints:
         """Fill `state` in place from this step or the last. Returns the step, or None if none."""
         if _needs_replacing(state):
             raise DTypeError("a number or tensor cannot be restored in place; put it in a dict")
-        steps = self.steps()
+        steps = self.steps() if not distributed.process_index() else []
+        last = distributed.from_first_process(max(steps, default=-1))
+        steps = steps or [old for old in self.steps() if old <= last]
+        if last >= 0 and last not in steps:
+            raise ArgumentError(f"this process cannot see {self.path(last)}; share the directory")
         if step is None and not steps:
             return None
         if step is not None and step not in steps:

@@ -9,7 +9,6 @@ import jax
 import numpy as np
 
 from unified.core.convert import TensorLike, as_tensor
-from unified.core.devices import check_device
 from unified.core.dtypes import FLOAT, KINDS, as_dtype
 from unified.core.errors import ArgumentError, DTypeError, Error
 from unified.core.tensor import Tensor
@@ -209,22 +208,26 @@ class Module:
         if KINDS[dtype] != FLOAT:
             raise DTypeError(f"a module can be cast to a floating-point dtype, not to {dtype}")
         old = [x for x in self._search().values() if x.spec.kind == FLOAT and x.dtype != dtype]
-        new = {x: variable_like(x, x.numpy().astype(dtype)) for x in old}  # NumPy needs no compile
+        new = {
+            x: variable_like(x, x.numpy().astype(dtype)).move(x.place) for x in old
+        }  # no compile
         replace_variables(self, new, set())
         for module in self.modules():  # or an earlier search would keep the old variables alive
             module._contents()
         return self
 
     def to_device(self, device: Any) -> Self:
-        """The module on `device`, which must be JAX's default device, as for a tensor."""
-        check_device(device)
+        """Move to `device`. The variables stay the same objects, so optimizers go on."""
+        for variable in self._search().values():
+            variable.move(device)
         return self
 
     def to(self, device: Any = None, dtype: Any = None) -> Self:
         """`to_device`, `astype`, or both. A dtype may come first."""
         if isinstance(device, np.dtype | type):
             device, dtype = None, device
-        self.to_device(device)
+        if device is not None:
+            self.to_device(device)
         return self if dtype is None else self.astype(dtype)
 
     def extra_repr(self) -> str:

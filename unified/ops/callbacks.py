@@ -1,10 +1,9 @@
 """The op that calls Python."""
 
+import contextlib
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, NoReturn
-
-import numpy as np
 
 from unified.core.convert import from_host
 from unified.core.errors import TraceError
@@ -18,6 +17,22 @@ def _cannot_compile(
     *inputs: Any, action: Callable[..., Any], results: tuple[TensorSpec, ...]
 ) -> NoReturn:
     raise TraceError(f"{action} runs on the host, so it cannot be part of a JAX function")
+
+
+@contextlib.contextmanager
+def unwatched(context: Any) -> Iterator[None]:
+    """Directly under this eager context. No tape or trace sees in: a replay will run it again."""
+    outer, profiler = current.context, sys.getprofile()
+    is_ours = getattr(profiler, "__module__", "").startswith("unified.")
+    current.context = context
+    if is_ours:
+        sys.setprofile(None)
+    try:
+        yield
+    finally:
+        current.context = outer
+        if is_ours:
+            sys.setprofile(profiler)
 
 
 class Callback(Op):
@@ -34,19 +49,9 @@ class Callback(Op):
 
     def run_on_host(self, context: Any, inputs: Sequence[Tensor], attrs: Attrs) -> list[Tensor]:
         action, specs = attrs
-        arrays = [np.array(x.computed(), x.dtype) for x in inputs]
-        # No tape or trace sees into the action: a replay will run it again.
-        outer, profiler = current.context, sys.getprofile()
-        is_ours = getattr(profiler, "__module__", "").startswith("unified.")
-        current.context = context
-        if is_ours:
-            sys.setprofile(None)
-        try:
+        arrays = [x.on_host().copy() for x in inputs]
+        with unwatched(context):
             results = action(*arrays)
-        finally:
-            current.context = outer
-            if is_ours:
-                sys.setprofile(profiler)
         return [from_host(x, spec.dtype) for x, spec in zip(results, specs, strict=True)]
 
 

@@ -16,7 +16,6 @@ from unified.core.convert import (
     holds_tensor,
     number,
 )
-from unified.core.devices import check_device
 from unified.core.dtypes import (
     FLOAT,
     INTEGER,
@@ -37,6 +36,7 @@ from unified.core.symbolic import Size
 from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.ops.shape import broadcast_to, stack
+from unified.ops.transfer import created_on
 from unified.ops.typeinfo import result_type
 
 
@@ -70,16 +70,15 @@ def asarray(
 
     Host data is always copied, and a tensor never needs to be; `copy=False` raises on a copy.
     """
-    check_device(device)
     dtype = None if dtype is None else as_dtype(dtype)
     if copy is False and not (isinstance(x, Tensor) and (dtype is None or dtype == x.dtype)):
         raise ArgumentError("copy=False needs a tensor that has the wanted dtype already")
     if isinstance(x, Tensor):
-        return as_tensor(x) if dtype is None else astype(x, dtype)
-    if not isinstance(x, list | tuple) or not holds_tensor(x):
-        return from_host(x, dtype)
+        return astype(x, x.spec.dtype if dtype is None else dtype, device=device)
+    if type(x) is np.ndarray or not isinstance(x, list | tuple) or not holds_tensor(x):
+        return created_on(from_host(x, dtype), device)
     dtype = result_type(*_leaves(x)) if dtype is None else dtype
-    return stack([asarray(item, dtype) for item in x])
+    return stack([asarray(item, dtype, device=device) for item in x])
 
 
 def _leaves(x: Any) -> list[Any]:
@@ -95,9 +94,7 @@ def copy(x: TensorLike, /) -> Tensor:
 
 def astype(x: TensorLike, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Tensor:
     """`x` in another dtype. No tensor can change, so `copy` makes no difference."""
-    if device is not None:
-        check_device(device)
-    x = as_tensor(x)
+    x = as_tensor(x) if device is None else created_on(as_tensor(x), device)
     if x.spec.dtype is dtype:
         return x
     dtype = as_dtype(dtype)
@@ -110,19 +107,18 @@ def as_floating(x: TensorLike) -> Tensor:
     return x if x.spec.kind >= FLOAT else astype(x, current.float_dtype)
 
 
-def _spec(shape: ShapeLike, dtype: Any, device: Any) -> TensorSpec:
-    check_device(device)
+def _spec(shape: ShapeLike, dtype: Any) -> TensorSpec:
     return TensorSpec(as_shape(shape), current.float_dtype if dtype is None else dtype)
 
 
 def zeros(shape: ShapeLike, dtype: Any = None, *, device: Any = None) -> Tensor:
     """A tensor filled with 0."""
-    return constant(0, _spec(shape, dtype, device))
+    return created_on(constant(0, _spec(shape, dtype)), device)
 
 
 def ones(shape: ShapeLike, dtype: Any = None, *, device: Any = None) -> Tensor:
     """A tensor filled with 1."""
-    return constant(1, _spec(shape, dtype, device))
+    return created_on(constant(1, _spec(shape, dtype)), device)
 
 
 def full(
@@ -132,26 +128,28 @@ def full(
     return broadcast_to(asarray(fill_value, dtype, device=device), shape)
 
 
-def _like(x: TensorLike, dtype: Any) -> tuple[ShapeLike, Any]:
+def _like(x: TensorLike, dtype: Any, device: Any) -> tuple[ShapeLike, Any, Any]:
     x = x if isinstance(x, Tensor) else as_tensor(x)
-    return x.shape, x.dtype if dtype is None else dtype
+    return x.shape, x.dtype if dtype is None else dtype, x.place if device is None else device
 
 
 def zeros_like(x: TensorLike, /, dtype: Any = None, *, device: Any = None) -> Tensor:
     """Zeros with the shape and dtype of `x`."""
-    return zeros(*_like(x, dtype), device=device)
+    shape, dtype, device = _like(x, dtype, device)
+    return zeros(shape, dtype, device=device)
 
 
 def ones_like(x: TensorLike, /, dtype: Any = None, *, device: Any = None) -> Tensor:
     """Ones with the shape and dtype of `x`."""
-    return ones(*_like(x, dtype), device=device)
+    shape, dtype, device = _like(x, dtype, device)
+    return ones(shape, dtype, device=device)
 
 
 def full_like(
     x: TensorLike, /, fill_value: TensorLike, dtype: Any = None, *, device: Any = None
 ) -> Tensor:
     """`fill_value` with the shape and dtype of `x`."""
-    shape, dtype = _like(x, dtype)
+    shape, dtype, device = _like(x, dtype, device)
     return full(shape, fill_value, dtype, device=device)
 
 
@@ -165,7 +163,10 @@ def arange(
     device: Any = None,
 ) -> Tensor:
     """The values from `start` up to, and not including, `stop`."""
-    check_device(device)
+    return created_on(_arange(start, stop, step, dtype), device)
+
+
+def _arange(start: float, stop: float | None, step: float, dtype: Any) -> Tensor:
     bounds = [_real_number(x) for x in ((0, start, step) if stop is None else (start, stop, step))]
     if bounds[2] == 0:
         raise ArgumentError("arange needs a step other than 0")
@@ -207,20 +208,25 @@ def linspace(
     device: Any = None,
 ) -> Tensor:
     """`num` evenly spaced values. Ends that are tensors get gradients."""
-    check_device(device)
     num = as_count(num, "linspace's num")
     if isinstance(start, Tensor) or isinstance(stop, Tensor):
         start, stop = map(as_floating, as_operands(start, stop))
         way = np.linspace(0, 1, num, endpoint).reshape(num, *[1] * max(start.ndim, stop.ndim))
         own = promote(start.dtype, stop.dtype)
-        return asarray(start * from_host(1 - way, own) + stop * from_host(way, own), dtype)
+        return asarray(
+            start * from_host(1 - way, own) + stop * from_host(way, own), dtype, device=device
+        )
     values = np.linspace(start, stop, num, endpoint)
-    return from_host(values, default_for(KINDS[values.dtype]) if dtype is None else as_dtype(dtype))
+    return asarray(
+        values, default_for(KINDS[values.dtype]) if dtype is None else dtype, device=device
+    )
 
 
 def eye(
     n_rows: int, n_cols: int | None = None, /, k: int = 0, dtype: Any = None, *, device: Any = None
 ) -> Tensor:
     """Ones on the `k`-th diagonal, and zeros elsewhere."""
-    spec = _spec((n_rows, n_rows if n_cols is None else n_cols), dtype, device)
-    return astype(arange(spec.shape[0])[:, None] + k == arange(spec.shape[1]), spec.dtype)
+    spec = _spec((n_rows, n_rows if n_cols is None else n_cols), dtype)
+    return astype(
+        arange(spec.shape[0])[:, None] + k == arange(spec.shape[1]), spec.dtype, device=device
+    )

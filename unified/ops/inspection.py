@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from unified.core import devices
 from unified.core.convert import default_for
-from unified.core.devices import check_device, default_device
 from unified.core.dtypes import COMPLEX, FLOAT, INTEGER, KINDS, DType, bfloat16, float16
 from unified.ops.typeinfo import isdtype
 
@@ -18,13 +18,13 @@ class NamespaceInfo:
         return {"boolean indexing": True, "data-dependent shapes": True, "max dimensions": 64}
 
     def default_device(self) -> Any:
-        return default_device()
+        return devices.device()
 
     def devices(self) -> tuple[Any, ...]:
-        return (default_device(),)
+        return tuple(devices.devices())
 
     def default_dtypes(self, *, device: Any = None) -> dict[str, DType]:
-        check_device(device)
+        devices.device(device)  # every device has the same
         return {
             "real floating": default_for(FLOAT),
             "complex floating": default_for(COMPLEX),
@@ -34,6 +34,6 @@ class NamespaceInfo:
 
     def dtypes(self, *, device: Any = None, kind: Any = None) -> dict[str, DType]:
         """The standard's dtypes by name; it has no half precision."""
-        check_device(device)
+        devices.device(device)  # every device has the same
         standard = [dtype for dtype in KINDS if dtype not in (float16, bfloat16)]
         return {dtype.name: dtype for dtype in standard if kind is None or isdtype(dtype, kind)}

@@ -10,11 +10,12 @@ import jax.dlpack
 import numpy as np
 
 from unified.core.convert import as_tensor, from_host
-from unified.core.devices import check_device
+from unified.core.devices import Processor, implied_device, local
 from unified.core.errors import DTypeError, Error, GradientError
 from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.core.variable import Variable
+from unified.ops.transfer import created_on
 
 _DLPACK_CPU = 1
 _NEED_NO_VALUE = {np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj}
@@ -83,19 +84,27 @@ def to_dlpack(
         )
     current.context.observe(x)
     with jax.enable_x64(True):
-        array: Any = jax.numpy.array(x.computed(), x.dtype, copy=copy is not False)
+        array: Any = jax.numpy.array(local(x.computed()), x.dtype, copy=copy is not False)
+        array = jax.device_put(array, _processor_of(x).jax_device)
         # The unversioned capsule, which every consumer takes whatever its `max_version`.
         return array.__dlpack__(stream=stream, dl_device=dl_device)
 
 
 def dlpack_device(self: Tensor, /) -> tuple[int, int]:
-    neighbour: Any = jax.device_put(np.False_, self.device)  # the tensor may have no value yet
+    neighbour: Any = jax.device_put(np.False_, _processor_of(self).jax_device)  # needs no value
     return neighbour.__dlpack_device__()
+
+
+def _processor_of(x: Tensor) -> Processor:
+    return x.place if isinstance(x.place, Processor) else implied_device()
 
 
 def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Tensor:
     """A tensor from any array that speaks DLPack. It is copied, since its owner may change it."""
-    check_device(device)
+    return created_on(_from_dlpack(x, copy), device)
+
+
+def _from_dlpack(x: Any, copy: bool | None) -> Tensor:
     if isinstance(x, Tensor):
         return as_tensor(x)
     if not hasattr(x, "__dlpack__"):

@@ -50,7 +50,7 @@ _COMPARISONS = {
 }
 _METHODS = """
     all any argmax argmin argsort astype clip conj copy cumprod cumsum diagonal dot flatten max mean
-    min nonzero prod ravel repeat round squeeze std sum swapaxes take trace var
+    min nonzero prod ravel repeat round squeeze std sum swapaxes take to_device trace var
 """
 # `array + tensor` arrives as np.add(array, tensor).
 _OPERATOR_UFUNCS = {

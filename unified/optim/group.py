@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from unified.core.convert import TensorLike
+from unified.core.devices import Device, on_device
 from unified.core.dtypes import float32, float64, promote
 from unified.core.errors import ArgumentError
 from unified.core.spec import TensorSpec
@@ -37,11 +38,14 @@ class Group(MutableMapping[str, Any]):
 
     def __init__(self, params: list[Variable], options: Mapping[str, Any], steps: Variable) -> None:
         self.params, self.options, self._steps = params, dict(options), steps
-        self._rate = Variable(0.0, trainable=False, dtype=float64)
+        self._rate = bookkeeping(0.0, float64)
         self._schedule: _Schedule | None = None
         self["lr"] = self.options.pop("lr")
-        self.counts = Variable(np.zeros(len(params), np.int32))  # each parameter's updates
-        kinds = [(x.dtype, x.trainable) if x.size <= _SMALL else i for i, x in enumerate(params)]
+        self.counts = bookkeeping(np.zeros(len(params), np.int32))  # each parameter's updates
+        kinds = [
+            (x.dtype, x.trainable, x.place and x.device) if x.size <= _SMALL else i
+            for i, x in enumerate(params)
+        ]
         self.packs = _split((tuple(range(len(params))),), kinds)
         self.state: dict[str, list[Variable]] = {}  # one for each pack
 
@@ -65,9 +69,7 @@ class Group(MutableMapping[str, Any]):
             values[pack[0]] = variable.value
             if len(pack) > 1:
                 ends = np.cumsum([self.params[i].size for i in pack])
-                for i, piece in zip(
-                    pack, np.split(np.array(variable.computed()), ends), strict=False
-                ):
+                for i, piece in zip(pack, np.split(variable.on_host().copy(), ends), strict=False):
                     values[i] = piece.reshape(self.params[i].shape)
         return values
 
@@ -87,7 +89,10 @@ class Group(MutableMapping[str, Any]):
             if pack[1:]
             else values[pack[0]]
         )
-        return Variable(flat, trainable=False, dtype=state_dtype(self.params[pack[0]]))
+        first = self.params[pack[0]]
+        # Sharded like its parameter. On a single device, it follows by itself.
+        sharded = not pack[1:] and first.place is not first.device
+        return bookkeeping(flat, state_dtype(first), first.place if sharded else None)
 
     def __getitem__(self, key: str) -> Any:
         if key == "lr":
@@ -118,6 +123,12 @@ class Group(MutableMapping[str, Any]):
     @property
     def scheduled(self) -> bool:
         return self._schedule is not None
+
+
+def bookkeeping(value: TensorLike, dtype: Any = None, place: Device | None = None) -> Variable:
+    """Whatever the default device, it has none: it goes wherever the parameters do."""
+    with on_device(place):
+        return Variable(value, trainable=False, dtype=dtype)
 
 
 def state_dtype(param: Tensor) -> Any:

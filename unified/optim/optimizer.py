@@ -7,13 +7,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from unified.core.convert import TensorLike, as_tensor, number
+from unified.core.devices import Device
 from unified.core.dtypes import float64
 from unified.core.errors import ArgumentError, ShapeError
 from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.core.variable import Variable
 from unified.ops.callbacks import plus_one
-from unified.optim.group import Group, LearningRate
+from unified.optim.group import Group, LearningRate, bookkeeping
 from unified.optim.matching import Matcher, variables_in
 from unified.optim.update import update_group
 
@@ -31,7 +32,7 @@ class Optimizer:
     def __init__(self, params: Any, **defaults: Any) -> None:
         self.defaults = defaults
         self.param_groups: list[Group] = []
-        self.steps = Variable(0)
+        self.steps = bookkeeping(0)
         self._named: dict[str, Variable] = {}
         params = list(params) if isinstance(params, Iterator) else params
         if isinstance(params, list | tuple) and params and all(map(_is_group, params)):
@@ -103,11 +104,13 @@ class Optimizer:
         found = self._match(grads)
         context = current.context
         # Every group's update is made before any is written, so an error changes nothing.
-        updates = [self._updated(group, found) for group in self.param_groups]
         (steps,) = context.read((self.steps,))
-        updates.append(([self.steps], [context.on_host(plus_one, steps, steps.spec)]))
-        for variables, values in updates:
-            context.write(variables, values)
+        variables, values = [self.steps], [context.on_host(plus_one, steps, steps.spec)]
+        for group in self.param_groups:
+            written, updated = self._updated(group, found)
+            variables += written
+            values += updated
+        context.write(variables, values)
         context.cut()
 
     def _updated(
@@ -117,8 +120,10 @@ class Optimizer:
         active = list(map(found.__contains__, group.params))
         if not any(active):
             return [], []
-        if not all(active) and any(len({active[i] for i in pack}) > 1 for pack in group.packs):
-            group.repack(active, {name: group.state_by_parameter(name) for name in group.state})
+        if Device.in_use or not all(active):
+            kinds = [(on, x.place and x.device) for on, x in zip(active, group.params, strict=True)]
+            if any(len({kinds[i] for i in pack}) > 1 for pack in group.packs):
+                group.repack(kinds, {name: group.state_by_parameter(name) for name in group.state})
         chosen = [active[pack[0]] for pack in group.packs]
         packs = tuple(compress(group.packs, chosen))
         variables = [group.params[i] for pack in packs for i in pack]

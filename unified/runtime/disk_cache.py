@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import jaxlib
+import jaxlib.version
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
 from jax.stages import Compiled, Lowered
 
@@ -26,15 +26,19 @@ _DIGEST_BYTES = hashlib.sha256().digest_size
 _written: dict[Path, int] = {}  # bytes since each folder was last trimmed
 
 
-def compile_or_load(lowered: Lowered, options: dict[str, Any]) -> Compiled:
+def compile_or_load(lowered: Lowered, options: dict[str, Any], devices: set[Any]) -> Compiled:
     """Any trouble with the cache costs a compile, and nothing more."""
     path = None
     with contextlib.suppress(Exception):
-        if path := _entry(lowered, options):
+        # An entry names no device, so only those for the first one are kept.
+        if devices == {first := jax.devices()[0]} and (path := _entry(lowered, options)):
             data = path.read_bytes()
             if hashlib.sha256(data[_DIGEST_BYTES:]).digest() == data[:_DIGEST_BYTES]:
                 compiled = deserialize_and_load(
-                    data[_DIGEST_BYTES:], lowered.in_tree, lowered.out_tree
+                    data[_DIGEST_BYTES:],
+                    lowered.in_tree,
+                    lowered.out_tree,
+                    execution_devices=[first],
                 )
                 path.touch()  # trimming takes the least recently used
                 LOADS.increment()
@@ -69,7 +73,7 @@ def _machine() -> tuple[Any, ...]:
     lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
     processor = sorted({x for x in lines if x.startswith(("model name", "flags", "Features"))})
     cores = len(os.sched_getaffinity(0)) if lines else os.cpu_count()  # loops are split by it
-    versions = jax.__version__, jaxlib.__version__, device.client.platform_version
+    versions = jax.__version__, jaxlib.version.__version__, device.client.platform_version
     return versions, device.device_kind, processor or platform.node(), cores
 
 

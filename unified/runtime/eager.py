@@ -9,8 +9,10 @@ from weakref import ref
 import jax
 from numpy import ndarray
 
+from unified.core.cancellation import CancellationManager
 from unified.core.context import AbstractContext, RootContext
 from unified.core.convert import number, to_device_memory
+from unified.core.devices import Device
 from unified.core.dtypes import int64
 from unified.core.errors import ArgumentError
 from unified.core.op import Attrs, Op
@@ -20,8 +22,11 @@ from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.core.trie import Trie
 from unified.core.variable import Variable
+from unified.graph.graph import Graph
 from unified.graph.stages import run_with_effects
 from unified.ops.slicing import MOVING_SLICE, SLICE
+from unified.runtime.launch import launch_graph
+from unified.runtime.placement import Route, as_stored, execute_placed
 from unified.runtime.policy import CompilePolicy
 from unified.runtime.queue import Queue
 from unified.runtime.stretch import Stretch
@@ -42,6 +47,8 @@ class EagerContext(RootContext):
     tensors have gathered. With `fuse=False`, each op runs at once.
     """
 
+    cancellation: Any = None  # an attribute here, where other contexts ask their parent
+
     def __init__(self, fuse: bool = True, max_pending: int = 8192) -> None:
         if max_pending < 1:
             raise ArgumentError(f"max_pending must be at least 1, got {max_pending}")
@@ -52,11 +59,16 @@ class EagerContext(RootContext):
         self._queue = Queue(self._stretches.root)
         self._cut = False
         self._host_uses: dict[int, int] = {}  # by serial number
-        self._last_results: list[ref[Tensor]] = []
+        self.last_results: Sequence[ref[Tensor]] = ()
+        self.cancellation = CancellationManager()
 
-    def execute(self, op: Op | Program, inputs: Sequence[Tensor], attrs: Attrs) -> Sequence[Tensor]:
+    def execute(
+        self, op: Op | Program, inputs: Sequence[Tensor], attrs: Attrs, route: Route | None = None
+    ) -> Sequence[Tensor]:
+        if Device.in_use and route is None:
+            return execute_placed(self, op, inputs, attrs)
         with self._lock:
-            if self._cut:
+            if self._cut or (route and not self._queue.takes(route.device)):
                 self._flush()
             queue = self._queue
             slots = queue.slots
@@ -70,7 +82,7 @@ class EagerContext(RootContext):
                         key.append(x.spec)
                         slots[x.serial] = ~len(queue.buffers)
                         queue.buffers.append(
-                            self._handed(x) if type(x.buffer) is ndarray else x.buffer
+                            self.handed(x) if type(x.buffer) is ndarray else x.buffer
                         )
                     else:
                         key.append(None)  # not computed, and not ours to compute
@@ -82,6 +94,8 @@ class EagerContext(RootContext):
                         slots[x.serial] = len(results)
                         results.append(ref(x))
                         outputs.append(x)
+                    if route:
+                        queue.place(outputs, *route)
                     queue.stretch = step
                     if step.checks or not self.fuse:
                         self._after_step()
@@ -97,7 +111,21 @@ class EagerContext(RootContext):
             return super().call(program, inputs)
         return self.execute(program, inputs, ())
 
-    def _handed(self, x: Tensor) -> Any:
+    def replay(self, graph: Graph, arguments: Sequence[Tensor]) -> Any:
+        """Run a traced function's graph as a stretch of its own."""
+        with self._lock:
+            if self._queue.stretch.length:
+                self._flush()
+            if not Device.in_use and not self.cancellation.cancelled:
+                result = launch_graph(self, graph, arguments)
+                if self._queue.stretch.length:
+                    self.cut()
+                return result
+        result = graph.replay(arguments)
+        self.cut()
+        return result
+
+    def handed(self, x: Tensor) -> Any:
         """Each launch takes host data in anew, so what keeps coming moves to the device."""
         if len(self._host_uses) > 1000:
             self._host_uses.clear()
@@ -156,11 +184,11 @@ class EagerContext(RootContext):
     def _flush(self) -> None:
         queue = self._queue
         plans = len(queue.stretch.memo)
-        error = queue.run(self._policy)
+        error = queue.run(self._policy, self.cancellation)
         if len(queue.stretch.memo) > plans:
             self._stretches.grew(by=100 + queue.stretch.ops)
         self._queue, self._cut = Queue(self._stretches.root), False
-        self._last_results = queue.results
+        self.last_results = queue.results
         if error:
             raise error
 
@@ -177,12 +205,10 @@ class EagerContext(RootContext):
     def write(
         self, variables: Sequence[Variable], values: Sequence[Tensor], later_checks: int = 0
     ) -> None:
+        if Device.in_use:
+            values = [as_stored(x, v.place) for v, x in zip(variables, values, strict=True)]
         with self._lock:
-            if self._queue.stretch.length:
-                self._queue.write(variables, values, later_checks)
-            else:
-                for variable, value in zip(variables, values, strict=True):
-                    variable.value = value
+            self._queue.write(variables, values, later_checks)
 
     def on_host(self, function: Callable[[Any], Any], x: Tensor, spec: TensorSpec) -> Tensor:
         buffer = x.computed()
@@ -191,14 +217,15 @@ class EagerContext(RootContext):
     def cut(self) -> None:
         # Taken at the next op or read: by then the step's temporaries are no longer held.
         self._cut = bool(self._queue.stretch.length)
-        if self._queue.failing:
+        # Processes must launch the same program, whichever of them reads a value first.
+        if self._queue.failing or self._queue.is_collective:
             self.sync()
 
     def sync(self) -> None:
         with self._lock:
             if self._queue.stretch.length:
                 self._flush()
-            tensors = [result() for result in self._last_results]
+            tensors = [result() for result in self.last_results]
         jax.block_until_ready([x.buffer for x in tensors if x is not None])
 
     def __enter__(self) -> Self:
@@ -212,6 +239,8 @@ class EagerContext(RootContext):
         self.parent.sync()
         self.entered = True
         if isinstance(self.parent, EagerContext):
+            if self.parent.cancellation.entered:
+                self.cancellation = self.parent.cancellation
             self._put_at_bottom(self)
         return self
 

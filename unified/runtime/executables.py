@@ -3,20 +3,22 @@
 import functools
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import numpy as np
+from jax.sharding import Sharding
 
+from unified.core.devices import implied_device
 from unified.core.errors import OutOfMemoryError
-from unified.core.monitoring import COMPILES, LAUNCHES
+from unified.core.monitoring import LAUNCHES
 from unified.core.op import Attrs, Op
 from unified.core.program import Program
 from unified.core.spec import TensorSpec
 from unified.graph.lowering import lower
 from unified.runtime.disk_cache import compile_or_load
 
-Executable: TypeAlias = Callable[..., list[jax.Array]]
+Executable: TypeAlias = Callable[..., Sequence[jax.Array]]
 # The executable's arguments: an input's number, or the numbers of the scalars in one vector.
 Layout: TypeAlias = tuple[int | tuple[int, ...], ...]
 
@@ -31,10 +33,19 @@ _CPU_OPTIONS = {
 }
 
 
+class Shardings(NamedTuple):
+    inputs: tuple[Sharding, ...]
+    outputs: tuple[Sharding | None, ...]  # None leaves the choice to XLA
+    everywhere: Sharding
+
+
 @functools.lru_cache(maxsize=2048)
-def compile_program(program: Program, layout: Layout, donated: int = 0) -> Executable:
+def compile_program(
+    program: Program, layout: Layout, donated: int = 0, shardings: Shardings | None = None
+) -> Executable:
     """The first `donated` arguments give their memory to the first `donated` outputs."""
-    platform = jax.default_backend()
+    devices = shardings.everywhere.device_set if shardings else {implied_device().jax_device}
+    platform = next(iter(devices)).platform
     lowered = lower(program, platform)
 
     def stretch(*arguments: Any) -> list[Any]:
@@ -48,13 +59,13 @@ def compile_program(program: Program, layout: Layout, donated: int = 0) -> Execu
         return lowered(inputs)
 
     options = _CPU_OPTIONS if platform == "cpu" else {}
-    if jax.device_count() > 1:  # where the arguments are decides what is compiled
-        COMPILES.increment()
-        return jax.jit(stretch, donate_argnums=range(donated), compiler_options=options)
+    placing: dict[str, Any] = {}
+    if shardings:
+        placing = {"in_shardings": shardings.inputs, "out_shardings": list(shardings.outputs)}
     with jax.enable_x64(True):
-        arguments = [_abstract(program, entry) for entry in layout]
-        jitted = jax.jit(stretch, donate_argnums=range(donated))
-        compiled = compile_or_load(jitted.lower(*arguments), options)
+        jitted = jax.jit(stretch, donate_argnums=range(donated), **placing)
+        lowering = jitted.lower(*[_abstract(program, entry) for entry in layout])
+        compiled = compile_or_load(lowering, options, devices)
     if platform == "cpu":
         _check_memory(compiled)
     return compiled
@@ -75,17 +86,21 @@ def _check_memory(compiled: Any) -> None:
 
 
 @functools.lru_cache(maxsize=4096)
-def _compile_op(op: Op, specs: tuple[TensorSpec, ...], attrs: Attrs) -> Executable:
-    return compile_program(Program.of_op(op, specs, attrs), tuple(range(len(specs))))
+def _compile_op(
+    op: Op, specs: tuple[TensorSpec, ...], attrs: Attrs, on: Sharding | None
+) -> Executable:
+    program = Program.of_op(op, specs, attrs)
+    shardings = on and Shardings((on,) * len(specs), (on,) * len(program.outputs), on)
+    return compile_program(program, tuple(range(len(specs))), 0, shardings)
 
 
-def run_op_by_op(program: Program, *buffers: Any) -> Sequence[Any]:
+def run_op_by_op(program: Program, on: Sharding | None, *buffers: Any) -> Sequence[Any]:
     """Run from one small executable for each op: slower, but nothing new to compile."""
     specs = program.specs
     nodes = iter(program.nodes)
 
     def launch(op: Op, arrays: list[Any], attrs: Attrs) -> Sequence[Any]:
-        return _compile_op(op, tuple([specs[i] for i in next(nodes).inputs]), attrs)(*arrays)
+        return _compile_op(op, tuple([specs[i] for i in next(nodes).inputs]), attrs, on)(*arrays)
 
     LAUNCHES.increment(by=len(program.nodes) - 1)  # the caller counts one
     arrays = [

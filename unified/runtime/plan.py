@@ -9,10 +9,13 @@ from typing import Any
 import jax
 import numpy as np
 
+from unified.core.devices import Device, implied_device
 from unified.core.dtypes import NUMBER_KINDS, DType
 from unified.core.monitoring import LAUNCHES
+from unified.graph.graph import taker
 from unified.runtime import checks
-from unified.runtime.executables import compile_program, run_op_by_op
+from unified.runtime.executables import Executable, Shardings, compile_program, run_op_by_op
+from unified.runtime.placement import bring
 from unified.runtime.stretch import Stretch
 
 
@@ -31,11 +34,34 @@ def held_elsewhere(buffers: Sequence[Any], positions: Sequence[int]) -> tuple[in
     return tuple(i for i, count in zip(positions, counts, strict=True) if count > _SOLE_HOLDER)
 
 
+class _Numbers:
+    """A launch's Python numbers of one dtype, as a vector. Unchanged, it stays on the device."""
+
+    def __init__(self, dtype: DType, positions: list[int]) -> None:
+        self.positions, self._take, self._dtype = positions, taker(positions), dtype
+        self._last: tuple[bytes, int, Any] = b"", 0, None  # replaced whole, for other threads
+
+    def vector(self, buffers: list[Any], keep: bool) -> Any:
+        vector = np.array(self._take(buffers), self._dtype)
+        data, (last, repeats, kept) = vector.tobytes(), self._last
+        if data != last or not keep:
+            self._last = data, 0, None
+        elif kept is not None:
+            return kept
+        elif repeats < 16:
+            self._last = data, repeats + 1, None
+        else:
+            with jax.enable_x64(True):
+                self._last = data, repeats, jax.device_put(vector)
+        return vector
+
+
 class Plan:
     """A stretch, cut down to the results that are still wanted.
 
     `replaced` lists the slots of variables' old and new values in turn: a new value can take the
-    memory of the old one. With `checked`, one more output reports on each range check.
+    memory of the old one. With `checked`, one more output reports on each range check. `places`
+    are the results' labels, once any tensor has a device.
     """
 
     def __init__(
@@ -45,6 +71,8 @@ class Plan:
         replaced: Sequence[int | None],
         types: Sequence[type],
         checked: bool,
+        device: Device | None = None,
+        places: Sequence[Device | None] | None = None,
     ) -> None:
         heirs = {} if checked else _heirs(replaced)
         heirs = {
@@ -57,12 +85,19 @@ class Plan:
         self.program, self._used = program.pruned()
         used = set(self._used)
         self.donors = [heirs[slot] for slot in self.slots if heirs.get(slot) in used]
-        self._numbers: dict[DType, list[int]] = {}
+        numbers: dict[DType, list[int]] = {}
         for value, position in enumerate(self._used):
             if types[position] in NUMBER_KINDS:
-                self._numbers.setdefault(self.program.specs[value].dtype, []).append(position)
+                numbers.setdefault(self.program.specs[value].dtype, []).append(position)
+        self._numbers = list(itertools.starmap(_Numbers, numbers.items()))
         self._arrays = [i for i in self._used if types[i] not in NUMBER_KINDS]
-        self._variants: dict[tuple[int, ...], tuple[Callable[..., Any], list[int]]] = {}
+        self._device = None if places is None else device or implied_device()
+        if self._device and places is not None:
+            labels = [places[slot] for slot in self.slots]
+            labels += [None] * (len(self.program.outputs) - len(labels))
+            whole = self._device.everywhere
+            self._layouts = tuple([x.sharding if x and x.base == device else whole for x in labels])
+        self._variants: dict[Any, tuple[Executable, Callable[[list[Any]], Sequence[Any]]]] = {}
         self._copies = 0
         self.sightings = 0
 
@@ -72,38 +107,52 @@ class Plan:
 
     def launch(self, buffers: list[Any], fused: bool, results: list[Any]) -> None:
         """Run, and append the list of outputs to `results`."""
-        if fused:
-            executable, arrays = self._variant(buffers)
-            arguments = [buffers[i] for i in arrays]
-            for dtype, positions in self._numbers.items():
-                arguments.append(np.array([buffers[i] for i in positions], dtype))
+        device = self._device
+        layouts = device and bring(device, buffers, self._arrays, set(self.donors))
+        if fused or (device and not device.sharding):
+            held = self._held(buffers, layouts) if self.donors else ()
+            executable, take = self._variants.get((held, layouts)) or self._compile(held, layouts)
+            arguments = take(buffers)
+            for numbers in self._numbers:
+                arguments = *arguments, numbers.vector(buffers, device is None)
         else:
-            executable = functools.partial(run_op_by_op, self.program)
+            on = device.sharding if device else None
+            executable = functools.partial(run_op_by_op, self.program, on)
             arguments = [buffers[i] for i in self._used]
         LAUNCHES.increment()
         with jax.enable_x64(True):
             # One C call, so that Ctrl-C cannot come between giving up buffers and getting new ones.
             results.extend(itertools.starmap(executable, (arguments,)))
 
-    def _variant(self, buffers: list[Any]) -> tuple[Callable[..., Any], list[int]]:
+    def _held(self, buffers: list[Any], layouts: Any) -> tuple[int, ...]:
+        """The donors that cannot be given up."""
         held = held_elsewhere(buffers, self.donors)
-        if held and held not in self._variants and self._copies < 8:
+        if not held:
+            self._copies = 0
+        elif (held, layouts) not in self._variants and self._copies < 8:
             # Now and then, as after a snapshot of the weights, a copy is cheaper than a compile.
             self._copies += 1
             with jax.enable_x64(True):
                 for position in held:
                     buffers[position] = buffers[position].copy()
-            held = ()
-        elif not held:
-            self._copies = 0
-        if held not in self._variants:
-            donated = [old for old in self.donors if old not in held]
-            arrays = list(dict.fromkeys(donated + self._arrays))
-            value = {position: value for value, position in enumerate(self._used)}
-            vectors = [tuple(value[i] for i in positions) for positions in self._numbers.values()]
-            layout = (*[value[i] for i in arrays], *vectors)
-            self._variants[held] = compile_program(self.program, layout, len(donated)), arrays
-        return self._variants[held]
+            return ()
+        return held
+
+    def _compile(self, held: tuple[int, ...], layouts: Any) -> tuple[Executable, Any]:
+        donated = [old for old in self.donors if old not in held]
+        arrays = list(dict.fromkeys(donated + self._arrays))
+        value = {position: value for value, position in enumerate(self._used)}
+        vectors = [tuple(value[i] for i in numbers.positions) for numbers in self._numbers]
+        shardings = None
+        if self._device:
+            given = dict(zip(self._arrays, layouts, strict=True))
+            whole = self._device.everywhere
+            inputs = (*map(given.__getitem__, arrays), *[whole] * len(vectors))
+            shardings = Shardings(inputs, self._layouts, whole)
+        layout = (*[value[i] for i in arrays], *vectors)
+        variant = compile_program(self.program, layout, len(donated), shardings), taker(arrays)
+        self._variants[held, layouts] = variant
+        return variant
 
 
 def _heirs(replaced: Sequence[int | None]) -> dict[int, int]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from unified.core import nest
 from unified.core.convert import from_host
+from unified.core.devices import Device
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.thread import current
@@ -65,6 +66,8 @@ class Arguments:
                 bound = type(leaf) is MethodType  # a new object at each mention
                 key.append((id(leaf.__self__), id(leaf.__func__)) if bound else (id(leaf),))
             self._passed.append(leaf)
+        if Device.in_use:  # the code may ask where its tensors are
+            key += current.device, Device.moves, *[x.place for x in self.tensors]
         self.key = tuple(key)
 
     def __str__(self) -> str:

@@ -24,6 +24,7 @@ from unified.ops.shape import BROADCAST, CONCAT, RESHAPE, TRANSPOSE, moveaxis, r
 from unified.ops.slicing import SLICE, UNSLICE
 from unified.ops.sorting import ARGSORT, TOP_K
 from unified.ops.special import LOGSUMEXP
+from unified.ops.transfer import TO_DEVICE
 from unified.ops.windows import Window
 from unified.tracing.batching import Batch, Flags, Results, batching_rule, with_rank
 
@@ -63,6 +64,12 @@ def _broadcast(batch: Batch, op: Op, inputs: Inputs, batched: Flags, shape: Shap
 @batching_rule(AFTER)
 def _after(batch: Batch, op: Op, inputs: Inputs, batched: Flags) -> Results:
     return [op(*inputs)], batched[:1]  # waiting for a batch does not make a shared weight one
+
+
+@batching_rule(TO_DEVICE)
+def _to_device(batch: Batch, op: Op, inputs: Inputs, batched: Flags, **places: Any) -> Tensor:
+    # A layout names an axis, which has moved.
+    return op(*inputs, **{name: place and place.base for name, place in places.items()})
 
 
 @batching_rule(CONTRACT)

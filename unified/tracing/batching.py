@@ -14,6 +14,7 @@ from unified.core.spec import spec_of
 from unified.core.tensor import Tensor
 from unified.core.thread import autocast, current
 from unified.graph.graph import Graph
+from unified.ops.collectives import ALL_GATHER, REDUCE_SCATTER
 from unified.ops.creation import arange
 from unified.ops.random import RANDOM
 from unified.ops.shape import broadcast_to, reshape
@@ -34,15 +35,19 @@ class Batch(NamedTuple):
     total: int
     randomness: Randomness
     first: Tensor
+    of_devices: bool = False  # whether collectives act on this axis
 
     def run(self, program: Program, inputs: Sequence[Tensor], batched: Sequence[bool]) -> Results:
         """Run `program` on each example, in the current context."""
-        graph, flags = _transform(program, tuple(batched), self.size, self.total, self.randomness)
+        graph, flags = self._transformed(program, batched)
         return graph.replay([*inputs, self.first]), flags
 
     def batched_outputs(self, program: Program, batched: Sequence[bool]) -> Flags:
         """Which outputs `run` would give the batch axis."""
-        return _transform(program, tuple(batched), self.size, self.total, self.randomness)[1]
+        return self._transformed(program, batched)[1]
+
+    def _transformed(self, program: Program, batched: Sequence[bool]) -> tuple[Graph, Flags]:
+        return _transform(program, tuple(batched), *self[:3], self.of_devices)
 
     def spread(self, x: Tensor, batched: bool) -> Tensor:
         """`x` with the batch axis."""
@@ -70,10 +75,10 @@ def takes_whole_batch(op: Op) -> bool:
 
 
 def draws(op: Op | Program, attrs: Attrs) -> bool:
-    """Whether it draws random numbers, in which case examples differ even if no input does."""
+    """Whether it draws random numbers or is a collective: these need the batch, even unbatched."""
     if isinstance(op, Program):
         return _program_draws(op)
-    return op is RANDOM or _holds_draw(attrs)
+    return op in (RANDOM, ALL_GATHER, REDUCE_SCATTER) or _holds_draw(attrs)
 
 
 def _holds_draw(attrs: Attrs) -> bool:
@@ -90,12 +95,17 @@ def _program_draws(program: Program) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def _transform(
-    program: Program, batched: Flags, size: int, total: int, randomness: Randomness
+    program: Program,
+    batched: Flags,
+    size: int,
+    total: int,
+    randomness: Randomness,
+    of_devices: bool,
 ) -> tuple[Graph, Flags]:
     flags: list[bool] = []
 
     def on_batch(*arguments: Tensor) -> list[Tensor]:
-        step = functools.partial(_step, Batch(size, total, randomness, arguments[-1]))
+        step = functools.partial(_step, Batch(size, total, randomness, arguments[-1], of_devices))
         results = program.interpret(step, list(zip(arguments[:-1], batched, strict=True)))
         flags.extend(flag for _, flag in results)
         return [x for x, _ in results]

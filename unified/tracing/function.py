@@ -12,6 +12,7 @@ from unified.core.errors import ArgumentError, DTypeError
 from unified.core.spec import TensorSpec
 from unified.core.thread import current
 from unified.graph.graph import Graph
+from unified.runtime.eager import EagerContext
 from unified.tracing.arguments import Arguments
 from unified.tracing.building import build_graph
 from unified.tracing.context import TracingContext
@@ -47,7 +48,8 @@ class Function:
         partial = _KNOWN
         if self._signature:
             args, kwargs, partial = self._signature.bind(args, kwargs)
-        if _is_tracing(context):  # the trace outside must see what this function reads
+        if type(context) is not EagerContext and _is_tracing(context):
+            # The trace outside must see what this function reads.
             return self.__wrapped__(*args, **kwargs)
         arguments = Arguments(args, kwargs, partial if history.general else _KNOWN)
         case = history.cases.get(arguments.key)
@@ -57,6 +59,8 @@ class Function:
                 return history.record(case, found, arguments)
             if found.differentiable or isinstance(context, RootContext):
                 case.unsettled = False
+                if type(context) is EagerContext:
+                    return context.replay(graph, arguments.tensors)
                 context.cut()
                 result = graph.replay(arguments.tensors)
                 context.cut()

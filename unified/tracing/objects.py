@@ -15,6 +15,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from unified.core.devices import Device, Processor
 from unified.core.op import Op
 from unified.core.program import Program
 from unified.core.spec import TensorSpec
@@ -32,7 +33,7 @@ _CONSTANT = (
     *(float, complex, slice, enum.Enum, re.Pattern, type(sys.float_info)),
     *(types.GenericAlias, types.UnionType, typing.TypeVar),
     *(np.generic, np.dtype, np.finfo, np.iinfo, jax.Array, jax.Device),
-    *(TensorSpec, Op, Program, Unguarded),
+    *(TensorSpec, Op, Program, Processor, Unguarded),
 )
 _TRANSPARENT = (*CONTAINERS, types.SimpleNamespace, int, str)
 _STATELESS = ("numpy", "jax", "typing", "operator", "builtins")  # their callables, such as ufuncs
@@ -108,7 +109,7 @@ def _unwatched_bases(kind: type) -> list[type]:
 @functools.lru_cache(maxsize=1024)
 def reads_all_attributes(kind: type) -> bool:
     """Whether code that we do not watch may read any attribute, as a ready-made layer's does."""
-    bases = _unwatched_bases(kind)
+    bases = [base for base in _unwatched_bases(kind) if base is not Device]
     return kind in bases or sum(origin(base.__module__) is Origin.LIBRARY for base in bases) > 1
 
 

@@ -194,6 +194,11 @@ def _stacked(result: Any, context: BatchContext, out_axes: Any) -> Chunk:
     return leaves, axes, structure
 
 
+def stacked_result(result: Any, context: BatchContext) -> Any:
+    """What `vmap` would return for a result that was computed under `context`."""
+    return _joined([_stacked(result, context, 0)])
+
+
 def _joined(chunks: list[Chunk]) -> Any:
     leaves, axes, structure = chunks[-1]
     if len(chunks) > 1:

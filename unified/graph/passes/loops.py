@@ -61,7 +61,7 @@ def _totals(body: Program, carries: int, first_fixed: int) -> Iterator[_Total]:
             continue
         product, axes = makers.get(addition.inputs[1]), range(len(spec.shape))
         if product and product.op is TRANSPOSE:
-            product, axes = makers.get(product.inputs[0]), product.attrs[0]
+            axes, product = product.attrs[0], makers.get(product.inputs[0])
         if not product or product.op is not CONTRACT or body.specs[addition.inputs[1]] is not spec:
             continue
         # The stacks are bounded by a copy of the total for each step.
