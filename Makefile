@@ -9,6 +9,7 @@ test: .venv-dev/installed
 	.venv-dev/bin/ruff check .
 	.venv-dev/bin/ruff format --check .
 	.venv-dev/bin/mypy
+	.venv-dev/bin/mypy --allow-untyped-defs --ignore-missing-imports examples
 	.venv-dev/bin/pytest -q -n auto --maxprocesses 4
 
 docs: .venv-docs/installed

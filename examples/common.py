@@ -43,12 +43,13 @@ def accuracy(model, images, labels):
 
 def plot(path, draw, **labels):
     """Save what `draw(axes)` draws, with a title and labels for the axes."""
-    axes = Figure(figsize=(6, 4), layout="constrained").subplots()
+    figure = Figure(figsize=(6, 4), layout="constrained")
+    axes = figure.subplots()
     draw(axes)
     axes.set(**labels)
     if axes.get_legend_handles_labels()[0]:
         axes.legend()
-    axes.figure.savefig(path)
+    figure.savefig(path)
     print(f"saved {path}")
 
 

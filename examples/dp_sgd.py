@@ -39,7 +39,7 @@ def main():
     opt = optim.SGD(model, lr=1.0)
     loader = un.data.Loader(training, args.batch_size, shuffle=True, drop_last=True)
     progress = tqdm(batches(loader, args.steps), total=args.steps)
-    losses = [float(step(model, opt, *batch, args.noise)) for batch in progress]
+    losses = [float(step(model, opt, x, y, args.noise)) for x, y in progress]
     title = f"held-out accuracy {accuracy(model, *held_out):.1%}"
     print(title)
     plot_losses(args.out / "dp_sgd.png", losses, title)

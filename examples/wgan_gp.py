@@ -33,11 +33,8 @@ def critic_step(critic, opt, real, fake, share):
 def main():
     args = options(__doc__, steps=3000, batch_size=256)
     generator, critic, n = network(2), network(1), args.batch_size
-    settings = {"lr": optim.linear(3e-4, args.steps), "betas": (0.5, 0.9)}
-    generator_opt, critic_opt = (
-        optim.Adam(generator, **settings),
-        optim.Adam(critic, 5e-4, (0.5, 0.9)),
-    )
+    generator_opt = optim.Adam(generator, optim.linear(3e-4, args.steps), (0.5, 0.9))
+    critic_opt = optim.Adam(critic, 5e-4, (0.5, 0.9))
 
     @un.function
     def step():

@@ -162,10 +162,10 @@ class Logging(un.CustomDevice):
 
 def test_a_custom_device_sees_every_call_under_a_tape(mode):
     device = Logging()
-    slope = mode(gr.grad(lambda x: un.sin(x.to_device(device)).to_device("cpu:0").sum()))
+    slope = mode(gr.value_and_grad(lambda x: un.sin(x.to_device(device)).to_device("cpu:0").sum()))
     for _ in range(4):
         device.log.clear()
-        assert_close(slope(un.asarray([0.5])), np.cos([0.5]))
+        assert_close(slope(un.asarray([0.5])), (np.sin(0.5), np.cos([0.5])))
         assert device.log == ["in", "sin", "out", "in", "cos", "multiply", "out"]
 
 

@@ -38,7 +38,8 @@ def as_dtype(dtype: Any) -> DType:
     try:
         result: DType = np.dtype(dtype).newbyteorder("=")
     except TypeError:
-        raise DTypeError(f"{dtype!r} is not a dtype") from None
+        hint = "; a shape is one tuple, as in un.zeros((3, 4))" * isinstance(dtype, int)
+        raise DTypeError(f"{dtype!r} is not a dtype{hint}") from None
     if result not in KINDS:
         raise DTypeError(f"a tensor holds bools or numbers, not {result}")
     return result

@@ -58,12 +58,19 @@ class Matcher(Unguarded):
                     f"got {len(grads)} gradients for {len(self._in_order)} parameters"
                 )
             pairs: Iterable[tuple[Any, Any]] = zip(self._in_order, grads, strict=True)
+        elif type(grads) is not ByParameter and as_module(grads) is not None:
+            raise DTypeError("step takes gradients, not a module: tape.gradient(loss, model)")
         else:
             pairs = _leaves(grads)
         try:
             return {self._variables[key]: grad for key, grad in pairs if grad is not None}
         except KeyError as error:
             key = error.args[0]
+            if key == "":
+                raise DTypeError(
+                    f"step takes gradients, not one {type(grads).__name__}: "
+                    "tape.gradient(loss, model)"
+                ) from None
             name = f"a variable of {key.spec}" if isinstance(key, Variable) else repr(key)
             raise ArgumentError(
                 f"the gradient for {name} matches no parameter of this optimizer; take gradients "

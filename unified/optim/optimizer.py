@@ -9,7 +9,7 @@ import numpy as np
 from unified.core.convert import TensorLike, as_tensor, number
 from unified.core.devices import Device
 from unified.core.dtypes import float64
-from unified.core.errors import ArgumentError, ShapeError
+from unified.core.errors import ArgumentError, GradientError, ShapeError
 from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.core.variable import Variable
@@ -99,9 +99,15 @@ class Optimizer:
         """
         raise NotImplementedError
 
-    def step(self, grads: Any) -> None:
-        """Update each parameter whose gradient is not None."""
+    def step(self, grads: Any = None) -> None:
+        """Update each parameter whose gradient is not None. It raises if all of them are."""
         found = self._match(grads)
+        if not found and (grads is None or any(x.trainable for x in self._named.values())):
+            raise GradientError(
+                "step got no gradient for any parameter; compute all of the loss inside `with "
+                "gr.Tape() as tape:`, and call opt.step(tape.gradient(loss, model)). "
+                "tape.explain(loss, model) says why a gradient is None"
+            )
         context = current.context
         # Every group's update is made before any is written, so an error changes nothing.
         (steps,) = context.read((self.steps,))

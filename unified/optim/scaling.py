@@ -85,8 +85,9 @@ class _WritesOnlyIf(AbstractContext):
     def write(
         self, variables: Sequence[Variable], values: Sequence[Tensor], later_checks: int = 0
     ) -> None:
-        if variables and variables[0] is not self._always:
-            values = _chosen(self._condition, *values, *self.read(variables))
+        start = int(variables[0] is self._always)  # an optimizer writes its count of steps first
+        chosen = _chosen(self._condition, *values[start:], *self.read(variables[start:]))
+        values = [*values[:start], *chosen]
         self.parent.write(variables, values, later_checks)
 
     def cut(self) -> None:

@@ -38,6 +38,7 @@ _PURE_PACKAGES = frozenset(
         "string",
         "types",
         "typing",
+        "typing_extensions",
         "jax",
         "jaxlib",
         "ml_dtypes",
