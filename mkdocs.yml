@@ -57,3 +57,4 @@ nav:
       - reference/fft.md
       - reference/tree.md
       - reference/monitoring.md
+      - reference/distributed.md

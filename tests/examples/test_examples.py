@@ -34,6 +34,15 @@ def test_it_runs_and_saves_a_result(name, tmp_path, monkeypatch):
     assert result.read_bytes().startswith(b"A class" if name == "gpt2" else b"\x89PNG")
 
 
+def test_data_parallel_learns_and_resumes(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["data_parallel", "--out", str(tmp_path), "--epochs", "1"])
+    for _ in range(2):  # the second finds nothing left to do
+        importlib.import_module("data_parallel").main()
+    first, second = capsys.readouterr().out.splitlines()
+    assert first == second
+    assert float(first.split()[-1].rstrip("%")) > 80
+
+
 def assert_losses_follow(pair, steps):
     batches = list(itertools.islice(pair.batches(), steps))
     ours, theirs = ([float(step(*x)) for x in batches] for step in (pair.step, pair.twin_step))
