@@ -15,7 +15,7 @@ from unified.core.op import OPS, Attrs, Op
 from unified.core.pairing import pairs
 from unified.core.program import Program
 from unified.core.tensor import Tensor
-from unified.core.thread import current
+from unified.core.thread import current, restoring
 from unified.core.variable import Variable
 from unified.nn.module import as_module
 
@@ -38,6 +38,7 @@ class ForwardContext(AbstractContext):
         self._variables: dict[Tensor, Tensor] = {}  # each with its tangent
         self._reads: dict[Tensor, tuple[int, Tensor]] = {}  # a value's serial, and its stand-in
 
+    @restoring
     def __exit__(self, *exception: object) -> None:
         super().__exit__(*exception)
         self._holders.clear()  # their callbacks hold this context

@@ -13,6 +13,7 @@ from unified.core.errors import user_line
 from unified.core.op import Attrs, Op
 from unified.core.program import Program
 from unified.core.tensor import Tensor
+from unified.core.thread import current
 from unified.core.variable import Variable
 
 
@@ -39,10 +40,9 @@ class Recorder(AbstractContext):
             self._paused = self._used_up = False
 
     def __enter__(self) -> Self:
-        super().__enter__()
+        current.context.cut()  # so that a training step is the same program, whatever came before
         self._notes_every_line = active_detector() is not None
-        self.parent.cut()  # so that a training step is the same program, whatever came before it
-        return self
+        return super().__enter__()
 
     def cut(self) -> None:
         """No step ends inside a tape."""

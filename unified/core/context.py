@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from unified.core.errors import ArgumentError
-from unified.core.thread import current
+from unified.core.thread import current, restoring
 
 if TYPE_CHECKING:
     from unified.core.cancellation import CancellationManager
@@ -39,6 +39,7 @@ class AbstractContext:
         current.context = self
         return self
 
+    @restoring
     def __exit__(self, *exception: object) -> None:
         current.context, self.entered = self.parent, False
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 import jax
@@ -14,7 +12,7 @@ from jax.sharding import NamedSharding, PartitionSpec, Sharding, SingleDeviceSha
 from unified.core.context import PYTHON_EFFECT
 from unified.core.errors import DeviceError
 from unified.core.spec import TensorSpec
-from unified.core.thread import current
+from unified.core.thread import current, restoring
 
 _ALIASES = {"cuda": "gpu", "rocm": "gpu"}
 
@@ -58,22 +56,13 @@ class Device:
 
     def __enter__(self) -> Self:
         current.context.notify(PYTHON_EFFECT, "changes the default device")
-        current.outer_devices.append(current.device)
-        current.device = as_place(self)
+        place = as_place(self)
+        current.device, current.outer_devices = place, (current.device, *current.outer_devices)
         return self
 
+    @restoring
     def __exit__(self, *exception: object) -> None:
-        current.device = current.outer_devices.pop()
-
-
-@contextlib.contextmanager
-def on_device(place: Device | None) -> Iterator[None]:
-    """For the library's own needs, which a trace need not know of."""
-    outer, current.device = current.device, place
-    try:
-        yield
-    finally:
-        current.device = outer
+        current.device, current.outer_devices = current.outer_devices[0], current.outer_devices[1:]
 
 
 class Processor(Device):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import jax
 import numpy as np
 
-from unified.core.convert import TensorLike, as_tensor
+from unified.core.convert import TensorLike
 from unified.core.dtypes import FLOAT, KINDS, as_dtype
 from unified.core.errors import ArgumentError, DTypeError, Error
 from unified.core.tensor import Tensor
@@ -144,7 +144,8 @@ class Module:
 
     def state_dict(self) -> dict[str, Tensor]:
         """The values of the variables now, by dotted name. Training on does not change them."""
-        return {name: as_tensor(variable) for name, variable in self.variable_dict().items()}
+        variables = self.variable_dict()  # read together, as another thread may be training
+        return dict(zip(variables, current.context.read(list(variables.values())), strict=True))
 
     def load_state_dict(self, state: Mapping[str, TensorLike], strict: bool = True) -> Mismatch:
         """Assign the variables by name. If anything does not fit, none is changed."""

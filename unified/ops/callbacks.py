@@ -1,8 +1,7 @@
 """The op that calls Python."""
 
-import contextlib
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 from unified.core.convert import from_host
@@ -19,16 +18,15 @@ def _cannot_compile(
     raise TraceError(f"{action} runs on the host, so it cannot be part of a JAX function")
 
 
-@contextlib.contextmanager
-def unwatched(context: Any) -> Iterator[None]:
-    """Directly under this eager context. No tape or trace sees in: a replay will run it again."""
+def unwatched(context: Any, function: Callable[..., Any], *args: Any) -> Any:
+    """Call it directly under this eager context. No tape or trace sees in: a replay calls again."""
     outer, profiler = current.context, sys.getprofile()
     is_ours = getattr(profiler, "__module__", "").startswith("unified.")
-    current.context = context
-    if is_ours:
-        sys.setprofile(None)
     try:
-        yield
+        current.context = context
+        if is_ours:
+            sys.setprofile(None)
+        return function(*args)
     finally:
         current.context = outer
         if is_ours:
@@ -50,8 +48,7 @@ class Callback(Op):
     def run_on_host(self, context: Any, inputs: Sequence[Tensor], attrs: Attrs) -> list[Tensor]:
         action, specs = attrs
         arrays = [x.on_host().copy() for x in inputs]
-        with unwatched(context):
-            results = action(*arrays)
+        results = unwatched(context, action, *arrays)
         return [from_host(x, spec.dtype) for x, spec in zip(results, specs, strict=True)]
 
 

@@ -6,12 +6,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from unified.core.convert import TensorLike
-from unified.core.devices import Device, on_device
+from unified.core.devices import Device
 from unified.core.dtypes import float32, float64, promote
 from unified.core.errors import ArgumentError
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
-from unified.core.thread import current
+from unified.core.thread import Setting, current
 from unified.core.variable import Variable
 from unified.tracing.guards import Unguarded
 
@@ -127,7 +127,7 @@ class Group(MutableMapping[str, Any]):
 
 def bookkeeping(value: TensorLike, dtype: Any = None, place: Device | None = None) -> Variable:
     """Whatever the default device, it has none: it goes wherever the parameters do."""
-    with on_device(place):
+    with Setting(device=place):
         return Variable(value, trainable=False, dtype=dtype)
 
 

@@ -1,16 +1,15 @@
 """Devices that users write."""
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from unified.core.context import RootContext
-from unified.core.devices import Device, on_device
+from unified.core.devices import Device
 from unified.core.errors import DeviceError
 from unified.core.op import Attrs, Op, describe
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
-from unified.core.thread import current
+from unified.core.thread import Setting, current
 from unified.ops.callbacks import unwatched
 
 
@@ -44,18 +43,16 @@ class CustomDevice(Device):
     # What the runtime calls:
 
     def receive(self, x: Tensor) -> Tensor:
-        with _underneath():
-            return self._checked("copy_to", [self.copy_to(_plain(x))], (x.spec,), self)[0]
+        return self._checked("copy_to", [_underneath(self.copy_to, _plain(x))], (x.spec,), self)[0]
 
     def send(self, x: Tensor) -> Tensor:
-        with _underneath():
-            return self._checked("copy_from", [self.copy_from(_plain(x))], (x.spec,), None)[0]
+        copy = _underneath(self.copy_from, _plain(x))
+        return self._checked("copy_from", [copy], (x.spec,), None)[0]
 
     def run(self, context: Any, op: Op, inputs: Sequence[Tensor], attrs: Attrs) -> list[Tensor]:
         specs = op.infer(tuple([x.spec for x in inputs]), attrs)
-        with _underneath(context):
-            outputs = self.execute(op, list(map(_plain, inputs)), attrs)
-            return self._checked(op.name, outputs, specs, self)
+        outputs = _underneath(self.execute, op, list(map(_plain, inputs)), attrs, context=context)
+        return self._checked(op.name, outputs, specs, self)
 
     def put(self, buffer: Any, spec: TensorSpec) -> Any:
         return self.receive(Tensor(spec, buffer)).buffer
@@ -73,11 +70,10 @@ def _plain(x: Tensor) -> Tensor:
     return Tensor(x.spec, x.computed())
 
 
-@contextlib.contextmanager
-def _underneath(context: Any = None) -> Iterator[None]:
-    """With no tape, trace or default device in the way."""
+def _underneath(function: Callable[..., Any], *args: Any, context: Any = None) -> Any:
+    """Call it with no tape, trace or default device in the way."""
     context = context or current.context
     while not isinstance(context, RootContext):
         context = context.parent
-    with unwatched(context), on_device(None):
-        yield
+    with Setting(device=None):
+        return unwatched(context, function, *args)

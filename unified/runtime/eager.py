@@ -1,6 +1,7 @@
 """The default context. It queues ops, and runs a whole stretch as one cached executable."""
 
 import functools
+import operator
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, Self
@@ -19,7 +20,7 @@ from unified.core.op import Attrs, Op
 from unified.core.program import Program
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
-from unified.core.thread import current
+from unified.core.thread import current, restoring
 from unified.core.trie import Trie
 from unified.core.variable import Variable
 from unified.graph.graph import Graph
@@ -32,6 +33,7 @@ from unified.runtime.queue import Queue
 from unified.runtime.stretch import Stretch
 
 _MAX_BYTES = 2 << 30
+_VALUE = operator.attrgetter("value")
 
 
 @functools.lru_cache(maxsize=16)
@@ -116,7 +118,8 @@ class EagerContext(RootContext):
         with self._lock:
             if self._queue.stretch.length:
                 self._flush()
-            if not Device.in_use and not self.cancellation.cancelled:
+            # An effect may wait for another thread, so it must not run under the lock.
+            if not (Device.in_use or self.cancellation.cancelled or graph.program.has_effects):
                 result = launch_graph(self, graph, arguments)
                 if self._queue.stretch.length:
                     self.cut()
@@ -182,7 +185,7 @@ class EagerContext(RootContext):
                 self._flush()  # a graph first makes the writes that precede its failing check
 
     def _flush(self) -> None:
-        queue = self._queue
+        queue, self._cut = self._queue, True  # after Ctrl-C, no op may join a stretch that has run
         plans = len(queue.stretch.memo)
         error = queue.run(self._policy, self.cancellation)
         if len(queue.stretch.memo) > plans:
@@ -200,7 +203,7 @@ class EagerContext(RootContext):
             tensor.owner.resolve(tensor)
 
     def read(self, variables: Sequence[Variable]) -> Sequence[Tensor]:
-        return [variable.value for variable in variables]
+        return list(map(_VALUE, variables))  # one C call: no other thread steps in between
 
     def write(
         self, variables: Sequence[Variable], values: Sequence[Tensor], later_checks: int = 0
@@ -244,6 +247,7 @@ class EagerContext(RootContext):
             self._put_at_bottom(self)
         return self
 
+    @restoring
     def __exit__(self, *exception: object) -> None:
         self.entered = False
         self._put_at_bottom(self.parent)

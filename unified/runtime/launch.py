@@ -17,6 +17,7 @@ from unified.runtime.stretch import Stretch
 
 _VALUE, _BUFFER = operator.attrgetter("value"), operator.attrgetter("buffer")
 _NONES = itertools.repeat(None)
+_MAX_LAUNCHES = 64  # of one graph: one for each mix of inputs on the host, on the device and queued
 
 
 def launch_graph(context: Any, graph: Graph, arguments: Sequence[Tensor]) -> Any:
@@ -29,6 +30,8 @@ def launch_graph(context: Any, graph: Graph, arguments: Sequence[Tensor]) -> Any
     try:
         launch = graph.launches[types]
     except KeyError:
+        if len(graph.launches) >= _MAX_LAUNCHES:
+            graph.launches.clear()
         launch = graph.launches[types] = _prepare(graph, types, len(line), context.max_pending)
     if launch is None:
         return graph.run_line(line)
@@ -42,7 +45,7 @@ def launch_graph(context: Any, graph: Graph, arguments: Sequence[Tensor]) -> Any
 
 def _prepare(graph: Graph, types: tuple[type, ...], start: int, limit: int) -> "Launch | None":
     program = graph.program
-    if type(None) in types or program.has_effects or not 0 < len(program.nodes) <= limit:
+    if type(None) in types or not 0 < len(program.nodes) <= limit:
         return None
     stretch = Stretch().extended(program, (), program.input_specs, program.input_specs)
     if any(origin is None for origin, _ in stretch.checks):

@@ -15,8 +15,11 @@ from unified.core.monitoring import LAUNCHES
 from unified.graph.graph import taker
 from unified.runtime import checks
 from unified.runtime.executables import Executable, Shardings, compile_program, run_op_by_op
+from unified.runtime.interrupts import EARLY_LAUNCHES, frameless, uninterrupted
 from unified.runtime.placement import bring
 from unified.runtime.stretch import Stretch
+
+_MAX_VARIANTS = 16  # executables of one plan, by what is donated and how inputs are laid out
 
 
 def _references(buffers: Sequence[Any], positions: Iterable[int]) -> Iterable[int]:
@@ -98,7 +101,7 @@ class Plan:
             whole = self._device.everywhere
             self._layouts = tuple([x.sharding if x and x.base == device else whole for x in labels])
         self._variants: dict[Any, tuple[Executable, Callable[[list[Any]], Sequence[Any]]]] = {}
-        self._copies = 0
+        self._copies = self._early = 0
         self.sightings = 0
 
     @property
@@ -121,8 +124,16 @@ class Plan:
             arguments = [buffers[i] for i in self._used]
         LAUNCHES.increment()
         with jax.enable_x64(True):
-            # One C call, so that Ctrl-C cannot come between giving up buffers and getting new ones.
-            results.extend(itertools.starmap(executable, (arguments,)))
+            if self._early > 0:
+                uninterrupted(self._launch_early, executable, arguments, results)
+            else:  # one C call: Ctrl-C cannot come between giving up buffers and getting new ones
+                results.extend(itertools.starmap(executable, (arguments,)))
+
+    def _launch_early(self, executable: Executable, arguments: Any, results: list[Any]) -> None:
+        results.append(executable(*arguments))
+        self._early -= 1
+        variants = list(self._variants.items())
+        self._variants.update({key: (frameless(x), take) for key, (x, take) in variants})
 
     def _held(self, buffers: list[Any], layouts: Any) -> tuple[int, ...]:
         """The donors that cannot be given up."""
@@ -151,6 +162,9 @@ class Plan:
             shardings = Shardings(inputs, self._layouts, whole)
         layout = (*[value[i] for i in arrays], *vectors)
         variant = compile_program(self.program, layout, len(donated), shardings), taker(arrays)
+        if len(self._variants) >= _MAX_VARIANTS:
+            self._variants.clear()
+        self._early = EARLY_LAUNCHES if donated else self._early
         self._variants[held, layouts] = variant
         return variant
 

@@ -138,6 +138,8 @@ class Queue:
                     self.buffers, plan.compiled or policy.should_compile(plan), self.outputs
                 )
             except Exception as error:
+                if len(self.outputs) > 1:  # from a signal handler, after the launch
+                    raise
                 return self._abandon(tensors, error)
             finally:
                 if len(self.outputs) == 1:

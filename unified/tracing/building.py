@@ -46,8 +46,8 @@ def build_graph(
             return context.add_input(x, label) if isinstance(x, TensorSpec) else x
 
         args, kwargs = nest.unflatten(structure, list(map(parameter, leaves, labels)))
-        with context, modules.listening():
-            result = fn(*args, **kwargs)
+        with context:
+            result = modules.listen_to(lambda: fn(*args, **kwargs))
         return context.finalize(result, modules.names())
 
     errors = []

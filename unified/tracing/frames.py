@@ -1,9 +1,9 @@
 """Which of the user's code a call ran, and what it called."""
 
-import contextlib
+import functools
 import gc
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -32,17 +32,18 @@ class Obstacle(NamedTuple):
     line: str
 
 
-@contextlib.contextmanager
-def profiling(on_event: Callable[[FrameType, str, Any], None]) -> Iterator[None]:
+def profiled(
+    on_event: Callable[[FrameType, str, Any], None], function: Callable[..., Any], *args: Any
+) -> Any:
+    """Call `function` with this profiler. Unlike a `with` block, Ctrl-C cannot leave it on."""
     previous: Any = sys.getprofile()
-    sys.setprofile(on_event)
+    # cProfile is no function, so setprofile cannot take it back.
+    restore = getattr(previous, "enable", None) or functools.partial(sys.setprofile, previous)
     try:
-        yield
+        sys.setprofile(on_event)
+        return function(*args)
     finally:
-        if hasattr(previous, "enable"):  # cProfile, which setprofile cannot take back
-            previous.enable()
-        else:
-            sys.setprofile(previous)
+        restore()
 
 
 class FrameLog:

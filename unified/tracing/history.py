@@ -20,7 +20,7 @@ from unified.core.thread import current
 from unified.graph.graph import Graph
 from unified.tracing.arguments import Arguments
 from unified.tracing.building import general_graphs
-from unified.tracing.frames import Codes, FrameLog, Obstacle, profiling
+from unified.tracing.frames import Codes, FrameLog, Obstacle, profiled
 from unified.tracing.guards import Snapshot
 from unified.tracing.objects import Unguarded, nested
 from unified.tracing.probes import same
@@ -124,8 +124,8 @@ class History(Unguarded):
         log, watcher, codes = FrameLog(), Watcher(arguments.tensors), case.codes
         before = earlier.snapshot if earlier else self._snapshot(codes, arguments)
         current.context.cut()
-        with watcher, profiling(log.on_event):
-            result, changed_arguments = arguments.call(self.fn)
+        with watcher:
+            result, changed_arguments = profiled(log.on_event, arguments.call, self.fn)
         current.context.cut()
 
         change = before.change()

@@ -12,7 +12,7 @@ from unified.core.convert import TensorLike, as_tensor
 from unified.core.errors import DTypeError
 from unified.core.tensor import Tensor
 from unified.core.thread import current
-from unified.tracing.frames import profiling
+from unified.tracing.frames import profiled
 
 NAMED = "named"  # an event, whose subject is a name and a tensor
 
@@ -38,8 +38,7 @@ class ModuleLog:
         self._owner = getattr(fn, "__self__", fn)
         self._outputs: list[tuple[Any, Any]] = []
 
-    @contextlib.contextmanager
-    def listening(self) -> Iterator[None]:
+    def listen_to(self, call: Callable[[], Any]) -> Any:
         outer: Any = sys.getprofile()
         if not str(getattr(outer, "__module__", "")).startswith("unified."):
             outer = None
@@ -52,8 +51,7 @@ class ModuleLog:
                 if _is_module(module):
                     self._outputs.append((module, result))
 
-        with profiling(on_event):
-            yield
+        return profiled(on_event, call)
 
     def names(self) -> Iterator[tuple[str, Tensor]]:
         """Each submodule's outputs, then each variable, by its path from the outermost module."""

@@ -15,6 +15,7 @@ from unified.core.errors import MismatchError, user_line
 from unified.core.op import Attrs, Op
 from unified.core.program import Program
 from unified.core.tensor import Tensor
+from unified.core.thread import restoring
 from unified.core.variable import Variable
 from unified.runtime.eager import EagerContext
 from unified.tracing.function import Function
@@ -40,6 +41,7 @@ class _Undoing(AbstractContext):
         self.final.update(zip(variables, values, strict=True))
         self.parent.write(variables, values, later_checks)
 
+    @restoring
     def __exit__(self, *exception: object) -> None:
         super().__exit__(*exception)
         try:

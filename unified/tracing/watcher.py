@@ -25,40 +25,49 @@ class Watcher(AbstractContext):
         self.creation: Obstacle | None = None  # of a variable, which a first call may do
         # Whether a tape outside would get the same gradients from the graph as from the code.
         self.differentiable = True
-        self._written: set[Variable] = set()
+        self._written: dict[Variable, int] = {}  # the last value, as the recording numbers it
+        self._has_effects = False
 
     def execute(self, op: Op, inputs: Sequence[Tensor], attrs: Attrs) -> Sequence[Tensor]:
         outputs = self.parent.execute(op, inputs, attrs)
         if not self.obstacle:
             self.recording.add_op(op, inputs, attrs, outputs)
+            self._has_effects |= op.has_effect(attrs)
         return outputs
 
     def call(self, program: Program, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         outputs = self.parent.call(program, inputs)
         if not self.obstacle:
             self.recording.add_program(program, inputs, outputs)
+            self._has_effects |= program.has_effects
         return outputs
 
     def read(self, variables: Sequence[Variable]) -> Sequence[Tensor]:
-        values = self.parent.read(variables)
+        values, recording = self.parent.read(variables), self.recording
         for variable, value in zip(variables, values, strict=True):
+            known = self._written.get(variable, recording.reads.get(variable))
             if variable in self._written:
                 # In the graph this is no read, so a tape would not know that it is the variable.
                 self.differentiable &= not variable.trainable
-            elif value.serial not in self.recording.values:
-                self.recording.add_read(variable, value)
-            elif variable not in self.recording.reads:
-                self._stop("has a variable's value under another name as well")
+            if value.serial in recording.values:
+                if known is None:
+                    self._stop("has a variable's value under another name as well")
+            elif known is None:
+                recording.add_read(variable, value)
+            elif self._has_effects:
+                self._stop("reads a variable that a callback has changed")
+            else:  # another thread has assigned it, which is no part of this call
+                recording.values[value.serial] = known
         return values
 
     def write(
         self, variables: Sequence[Variable], values: Sequence[Tensor], later_checks: int = 0
     ) -> None:
         self.parent.write(variables, values, later_checks)
-        self._written.update(variables)
         if not self.obstacle:
             for variable, value in zip(variables, values, strict=True):
                 self.recording.add_write(variable, value, later_checks)
+                self._written[variable] = self.recording.values[value.serial]
 
     def on_host(self, function: Callable[[Any], Any], x: Tensor, spec: TensorSpec) -> Tensor:
         result = self.parent.on_host(function, x, spec)
