@@ -150,6 +150,11 @@ def test_every_op_survives_with_its_attributes(path):
         assert outline(un.load_function(path).graph.program) == outline(f.graph(*specs).program)
 
 
+def test_a_move_to_a_device_is_refused(path):
+    with pytest.raises(un.TraceError, match="a move to cpu:1; move tensors outside"):
+        un.export(lambda x: x.to_device("cpu:1"), path, [SPEC])
+
+
 def test_custom_gradients_and_checkpoints_are_kept(path):
     @gr.custom_gradient
     def reversing(x):

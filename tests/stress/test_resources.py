@@ -10,7 +10,7 @@ import pytest
 
 import gradients as gr
 import unified as un
-from tests.stress.training import Run, run_script, states_of
+from tests.stress.training import Run, run_python, states_of
 from tests.support import assert_close
 
 HUGE = (1 << 23, 1 << 23)
@@ -110,7 +110,7 @@ w = un.Variable(1.0)
 un.sync()
 w += un.sin(w)
 """
-    assert run_script(source) == "[0.0, 1.0, 4.0] [0.0, 1.0, 4.0]\n"
+    assert run_python("-c", source) == "[0.0, 1.0, 4.0] [0.0, 1.0, 4.0]\n"
 
 
 def test_importing_and_training_change_no_jax_setting_that_affects_results():
@@ -122,4 +122,4 @@ Run().step()
 print([name for name, value in before.items() if jax.config.values[name] != value])
 print(jax.numpy.arange(2).dtype)
 """
-    assert run_script(source) == "['jax_cpu_enable_async_dispatch']\nint32\n"
+    assert run_python("-c", source) == "['jax_cpu_enable_async_dispatch']\nint32\n"

@@ -58,10 +58,10 @@ def states_of(run, steps):
     return np.array(states)
 
 
-def run_script(source):
+def run_python(*arguments):
     """In a process of its own, which must end well and print no complaint."""
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
-    command = [sys.executable, "-W", "error", "-c", source]
+    command = [sys.executable, "-W", "error", *arguments]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
     assert (done.returncode, done.stderr) == (0, ""), done.stderr
     return done.stdout

@@ -4,7 +4,6 @@ None, bools, integers and strings are themselves, and a tuple is a list. Anythin
 with one key, which says its type.
 """
 
-import math
 import os
 from collections.abc import Callable
 from typing import Any
@@ -12,20 +11,19 @@ from typing import Any
 import numpy as np
 
 from unified.core import dtypes, formulas
+from unified.core.devices import Device
 from unified.core.errors import ArgumentError, OutOfRangeError, TraceError
 from unified.core.op import OPS, Op
 from unified.core.program import Program
-from unified.core.spec import TensorSpec, spec_of
+from unified.core.spec import TensorSpec
 from unified.core.symbolic import Real, Scope, Size
 from unified.graph.sizing import SIZE
+from unified.io.shapes import checked_spec
 from unified.linalg.stacks import LinAlgError
 from unified.ops.callbacks import CALLBACK
 from unified.ops.checks import CheckError, Complaint
 from unified.ops.custom import CustomOp
 from unified.ops.windows import Window
-
-MAX_RANK = 64
-MAX_ELEMENTS = 2**48
 
 _DTYPES = {dtype.name: dtype for dtype in dtypes.KINDS}
 _ERRORS = {
@@ -79,6 +77,8 @@ def encode(value: Any, number_of: Callable[[Program], int]) -> Any:
             return {"dtype": x.name}
         if isinstance(x, np.number | np.bool_):
             return encoded(x.item())
+        if isinstance(x, Device):
+            raise TraceError(f"cannot export a move to {x}; move tensors outside the function")
         what = f"the function {getattr(x, '__name__', x)}" if callable(x) else f"a {kind.__name__}"
         raise TraceError(f"cannot export {what}: a file holds only data, and no Python objects")
 
@@ -105,7 +105,7 @@ def decode(data: Any, programs: list[Program], scope: Scope) -> Any:
             case {"real": str(text)} if formulas.evaluate(text, scope.examples) is not None:
                 return Real(text, scope)
             case {"spec": [str(dtype), *shape]}:
-                return _spec(decoded(shape), _DTYPES[dtype])
+                return checked_spec(decoded(shape), _DTYPES[dtype])
             case {"window": list(fields)}:
                 return Window(*decoded(fields))
             case {"complaint": [str(kind), str(message), str(line)]}:
@@ -121,12 +121,3 @@ def decode(data: Any, programs: list[Program], scope: Scope) -> Any:
         raise ValueError(f"{str(x)[:80]} is no value that a graph can hold")
 
     return decoded(data)
-
-
-def _spec(shape: tuple[Any, ...], dtype: dtypes.DType) -> TensorSpec:
-    known = [size for size in shape if type(size) is not Size]
-    if len(shape) > MAX_RANK or any(type(size) is not int or size < 0 for size in known):
-        raise ValueError(f"{str(shape)[:80]} is no shape")
-    if math.prod(filter(None, known)) > MAX_ELEMENTS:
-        raise ValueError(f"the shape {shape} has over {MAX_ELEMENTS} elements")
-    return spec_of(shape, dtype)

@@ -12,7 +12,7 @@ import numpy as np
 
 from unified.core.convert import as_tensor, from_host, to_device_memory
 from unified.core.dtypes import DType
-from unified.core.errors import ArgumentError, DTypeError, ShapeError
+from unified.core.errors import ArgumentError, DTypeError, Error, ShapeError
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.thread import current
@@ -126,6 +126,12 @@ class Restorer:
                 try:
                     part.load_state_dict(map_parts(self._saved, before, prefix))
                 except Exception as error:
+                    if type(part).__module__.startswith("unified.") and not isinstance(
+                        error, Error
+                    ):
+                        raise FormatError(
+                            f"{self._file.path} has no valid state for {prefix!r}: {error}"
+                        ) from None
                     error.add_note(f"while restoring {prefix!r} from {self._file.path}")
                     raise
             undo.pop_all()

@@ -27,6 +27,7 @@ from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.io.errors import FormatError, SaveError, listed
+from unified.io.shapes import checked_spec
 from unified.io.storage import PathLike, open_to_read, replacing
 
 VERSION = 1
@@ -145,7 +146,7 @@ class TensorFile:
             shape, dtype = entry["shape"], _DTYPES[entry["dtype"]]
             if name in ours["complex128"]:
                 shape, dtype = shape[:-1], dtypes.complex128
-            spec = self.specs[name] = TensorSpec(shape, dtype)
+            spec = self.specs[name] = checked_spec(tuple(shape), dtype)
             if entry["data_offsets"] != [end, end + spec.nbytes]:
                 raise FormatError(f"{self.path} is corrupt: {name} does not fit its byte range")
             self._spans[name] = _Span(data_start + end, data_start + end + spec.nbytes)
