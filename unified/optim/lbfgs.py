@@ -48,7 +48,8 @@ class LBFGS:
         self.max_eval = max_iter * 5 // 4 if max_eval is None else max_eval
         self.tolerance_grad, self.tolerance_change = tolerance_grad, tolerance_change
         named = variables_in(params)
-        self._match = Matcher(named)
+        self._match = Matcher()
+        self._match.add(named)
         self.params = [x for x in dict.fromkeys(named.values()) if x.spec.kind >= FLOAT]
         if not self.params:
             raise ArgumentError("LBFGS got no parameters")

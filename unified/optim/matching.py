@@ -45,10 +45,16 @@ def variables_in(params: Any) -> dict[str, Variable]:
 class Matcher(Unguarded):
     """Gradients may come by variable, nested as the parameters were, or in one flat list."""
 
-    def __init__(self, named: Mapping[str, Variable]) -> None:
-        self._in_order = list(named.values())
-        self._variables: dict[str | Variable, Variable] = {x: x for x in self._in_order}
-        self._variables.update(named.items())
+    def __init__(self) -> None:
+        self.paths: dict[Variable, str] = {}  # each parameter's first
+        self._in_order: list[Variable] = []
+        self._variables: dict[str | Variable, Variable] = {}
+
+    def add(self, named: Mapping[str, Variable]) -> None:
+        for path, variable in named.items():
+            self.paths.setdefault(variable, path)
+            self._in_order.append(variable)
+            self._variables[path] = self._variables[variable] = variable
 
     def __call__(self, grads: Any) -> dict[Variable, Any]:
         """The gradients that are not None."""

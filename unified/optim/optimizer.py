@@ -33,14 +33,14 @@ class Optimizer:
         self.defaults = defaults
         self.param_groups: list[Group] = []
         self.steps = bookkeeping(0)
-        self._named: dict[str, Variable] = {}
+        self._match = Matcher()
         params = list(params) if isinstance(params, Iterator) else params
         if isinstance(params, list | tuple) and params and all(map(_is_group, params)):
             for group in params:
                 self.add_param_group(group)
         else:
             self._add(variables_in(params), {})
-        if not self._named:
+        if not self._match.paths:
             raise ArgumentError(f"{type(self).__name__} got no parameters")
 
     def add_param_group(self, group: Mapping[str, Any]) -> None:
@@ -51,7 +51,7 @@ class Optimizer:
         self._add({(prefix + name).rstrip("."): x for name, x in named.items()}, options)
 
     def _add(self, named: dict[str, Variable], options: dict[str, Any]) -> None:
-        if not set(named.values()).isdisjoint(self._named.values()):
+        if any(x in self._match.paths for x in named.values()):
             raise ArgumentError("a parameter can be in only one group")
         options = self.defaults | options
         self.check(options)
@@ -59,8 +59,7 @@ class Optimizer:
         for name in self.settings(group.options)[0]:
             group.state_variables(name)  # now, so that the first step is like the second
         self.param_groups.append(group)
-        self._named = self._named | named
-        self._match = Matcher(self._named)
+        self._match.add(named)
 
     @property
     def lr(self) -> Any:
@@ -102,7 +101,7 @@ class Optimizer:
     def step(self, grads: Any = None) -> None:
         """Update each parameter whose gradient is not None. It raises if all of them are."""
         found = self._match(grads)
-        if not found and (grads is None or any(x.trainable for x in self._named.values())):
+        if not found and (grads is None or any(x.trainable for x in self._match.paths)):
             raise GradientError(
                 "step got no gradient for any parameter; compute all of the loss inside `with "
                 "gr.Tape() as tape:`, and call opt.step(tape.gradient(loss, model)). "
@@ -194,8 +193,7 @@ class Optimizer:
             )
 
     def _keys(self, group: Group, name: str) -> list[str]:
-        paths = {variable: path for path, variable in reversed(self._named.items())}
-        return [f"{paths[param]}.{name}".lstrip(".") for param in group.params]
+        return [f"{self._match.paths[param]}.{name}".lstrip(".") for param in group.params]
 
 
 def _is_group(item: Any) -> bool:
