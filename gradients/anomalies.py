@@ -8,8 +8,7 @@ from typing import Self
 import unified as un
 from gradients.backward import Gradients, Inspect
 from gradients.record import Entry
-from gradients.stack import contexts
-from unified.core.context import AbstractContext
+from unified.core.context import AbstractContext, contexts
 from unified.core.dtypes import FLOAT, int32
 from unified.core.errors import GradientError, user_line
 from unified.core.op import Attrs, Family, Op, describe

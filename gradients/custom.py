@@ -15,10 +15,9 @@ from gradients.record import is_tracked
 from gradients.recorder import Recorder
 from gradients.registry import registry
 from gradients.rules.markers import check_outsiders
-from gradients.stack import contexts
 from unified.control.body import Body
 from unified.core import nest
-from unified.core.context import AbstractContext
+from unified.core.context import AbstractContext, contexts
 from unified.core.convert import as_tensor, beside
 from unified.core.dtypes import FLOAT
 from unified.core.errors import ArgumentError, DTypeError, ShapeError, TraceError, user_line

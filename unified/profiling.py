@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from time import perf_counter
 from typing import Literal, NamedTuple, Self
 
-from unified.core.context import PYTHON_EFFECT, AbstractContext, RootContext
+from unified.core.context import PYTHON_EFFECT, AbstractContext, contexts
 from unified.core.errors import ArgumentError, user_line
 from unified.core.monitoring import COMPILES
 from unified.core.op import Attrs, Op
@@ -39,9 +39,7 @@ class Profile(AbstractContext):
         compiles = COMPILES.value()
         outputs, seconds = _timed(self.parent, op, inputs, attrs)
         if COMPILES.value() > compiles and not op.has_effect(attrs):
-            root = self.parent
-            while not isinstance(root, RootContext):  # so that no tape sees the op twice
-                root = root.parent
+            root = contexts(self)[-1]  # so that no tape sees the op twice
             first, seconds = seconds, _timed(root, op, inputs, attrs)[1]
             self.compile_seconds += max(first - seconds, 0)
         row = Row(op.name, user_line(), 1, seconds, sum(x.spec.nbytes for x in outputs))

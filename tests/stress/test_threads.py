@@ -66,6 +66,12 @@ def test_they_share_the_default_generator(traced):
     assert together(work) == [True] * THREADS
 
 
+@pytest.mark.parametrize("draw", [lambda: un.random.normal(4), lambda: nn.Linear(1, 4).bias])
+def test_no_two_draw_the_same_numbers(draw):
+    draws = together(lambda i: [draw().numpy().tobytes() for _ in range(50)])
+    assert len({x for own in draws for x in own}) == 50 * THREADS
+
+
 @both_modes
 def test_all_call_one_model(traced):
     model = Run().model

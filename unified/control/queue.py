@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 from unified.control.effects import as_spec
 from unified.control.nests import Flat
-from unified.core.context import PYTHON_EFFECT, RootContext
+from unified.core.context import PYTHON_EFFECT, contexts
 from unified.core.convert import from_host
 from unified.core.dtypes import NUMBER_KINDS
 from unified.core.errors import ArgumentError, DTypeError, Error, ShapeError, TraceError
@@ -135,10 +135,7 @@ class Queue(Unguarded):
         return leaves
 
     def _await_spec(self, timeout: float | None) -> Flat:
-        context = current.context
-        while not isinstance(context, RootContext):
-            context = context.parent
-        if isinstance(context, TracingContext):
+        if isinstance(contexts()[-1], TracingContext):
             raise TraceError(f"{self} has had no item yet, so tracing its get needs its `spec`")
         with self._changed:
             self._wait(lambda: self._spec is not None, timeout, "empty")

@@ -129,3 +129,11 @@ class RootContext(AbstractContext):
 
     def notify(self, event: str, subject: Any = None) -> None:
         pass
+
+
+def contexts(innermost: AbstractContext | None = None) -> list[AbstractContext]:
+    """Those that an op would pass through, down to the one that runs or records it."""
+    stack = [innermost or current.context]
+    while not isinstance(stack[-1], RootContext):
+        stack.append(stack[-1].parent)
+    return stack

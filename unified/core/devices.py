@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import jax
 import numpy as np
-from jax.sharding import NamedSharding, PartitionSpec, Sharding, SingleDeviceSharding
+from jax.sharding import NamedSharding, PartitionSpec, Sharding, make_single_device_sharding
 
 from unified.core.context import PYTHON_EFFECT
 from unified.core.errors import DeviceError
@@ -71,7 +71,7 @@ class Processor(Device):
     def __init__(self, jax_device: Any, name: str, implied: bool = False) -> None:
         self.jax_device, self.name = jax_device, name
         self.platform: str = jax_device.platform
-        self.sharding = SingleDeviceSharding(jax_device)
+        self.sharding = make_single_device_sharding(jax_device)
         self.implied = implied  # only a tensor's answer for having no device of its own
 
     def __eq__(self, other: object) -> bool:

@@ -4,6 +4,7 @@ The stream is SplitMix64. Each element is a hash of its own position, so a draw 
 """
 
 import math
+import threading
 from typing import Any
 
 import jax
@@ -27,6 +28,7 @@ from unified.ops.reductions import argmax
 from unified.ops.shape import broadcast_to
 
 _GAMMA = 0x9E3779B97F4A7C15
+_lock = threading.RLock()  # or two threads could draw from the same position
 
 
 def _mix(z: Any) -> Any:
@@ -72,8 +74,9 @@ class Generator:
         self.state.assign(_seeded(seed))
 
     def _draw(self, distribution: str, spec: TensorSpec) -> Tensor:
-        values, state = RANDOM.apply(self.state, distribution=distribution, spec=spec)
-        current.context.write((self.state,), (state,))
+        with _lock:
+            values, state = RANDOM.apply(self.state, distribution=distribution, spec=spec)
+            current.context.write((self.state,), (state,))
         return values
 
     def _draw_floats(self, distribution: str, shape: ShapeLike, dtype: Any) -> Tensor:
@@ -131,8 +134,9 @@ class Generator:
     def numpy(self) -> np.random.Generator:
         """A NumPy generator seeded from this stream. Layers draw from one: it needs no compile."""
         current.context.notify(PYTHON_EFFECT, "draws random numbers on the host")
-        state = np.array(self.state.computed(), uint64) + np.uint64(_GAMMA)
-        self.state.assign(state)
+        with _lock:
+            state = np.array(self.state.computed(), uint64) + np.uint64(_GAMMA)
+            self.state.assign(state)
         return np.random.default_rng(_mix(state))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from unified.core.context import RootContext
+from unified.core.context import contexts
 from unified.core.devices import Device
 from unified.core.errors import DeviceError
 from unified.core.op import Attrs, Op, describe
@@ -72,8 +72,5 @@ def _plain(x: Tensor) -> Tensor:
 
 def _underneath(function: Callable[..., Any], *args: Any, context: Any = None) -> Any:
     """Call it with no tape, trace or default device in the way."""
-    context = context or current.context
-    while not isinstance(context, RootContext):
-        context = context.parent
     with Setting(device=None):
-        return unwatched(context, function, *args)
+        return unwatched(contexts(context)[-1], function, *args)
