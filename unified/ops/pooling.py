@@ -11,7 +11,8 @@ import jax.numpy as jnp
 from unified.core.dtypes import FLOAT
 from unified.core.op import Family, Op
 from unified.core.spec import Shape
-from unified.ops.windows import Window, stored
+from unified.ops.barrier import barrier
+from unified.ops.windows import Window
 
 _MAX_TAPS = 32
 
@@ -74,7 +75,7 @@ def _unpool(x: Any, places: Any, *, window: Window, shape: Shape) -> Any:
     padding = [(0, 0, 0), *margins, (0, 0, 0)]
     places = jax.lax.pad(places, jnp.array(-1, places.dtype), padding)
     x = jax.lax.pad(x, jnp.zeros((), x.dtype), padding)
-    x, places = stored(x), stored(places)
+    x, places = barrier(x), barrier(places)
 
     total: Any = 0
     for back in itertools.product(*map(range, reach)):

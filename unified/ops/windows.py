@@ -8,16 +8,7 @@ import jax.numpy as jnp
 
 from unified.core.errors import ShapeError
 from unified.core.spec import Shape
-
-_SMALL_BYTES = 2048
-
-
-def stored(x: Any) -> Any:
-    """`x`, which XLA then computes once, and not again in each tap that reads it.
-
-    Not if it is small: XLA makes one kernel of a loop over such values, and a barrier fails there.
-    """
-    return x if x.size * x.dtype.itemsize < _SMALL_BYTES else jax.lax.optimization_barrier(x)
+from unified.ops.barrier import barrier
 
 
 class Window(NamedTuple):
@@ -46,6 +37,12 @@ class Window(NamedTuple):
         """The smallest sizes in which the window fits this many times."""
         axes = zip(counts, self.padding, self.span, self.stride, strict=True)
         return tuple((count - 1) * step + span - sum(pads) for count, pads, span, step in axes)
+
+    def padded(self, x: Any) -> tuple[Any, "Window"]:
+        """`x` with its zeros in memory, and the window that is left to apply."""
+        padding = [(0, 0, 0), *((low, high, 0) for low, high in self.padding), (0, 0, 0)]
+        x = barrier(jax.lax.pad(x, jnp.zeros((), x.dtype), padding))
+        return x, self._replace(padding=((0, 0),) * len(self.size))
 
     def taps(self, x: Any, fill: Any = 0, first_axis: int = 1) -> list[Any]:
         """For each place in the window, in row-major order, what it sees at every position."""

@@ -1,5 +1,6 @@
 """Scaled dot-product attention, alone and with the projections of several heads."""
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -19,6 +20,7 @@ from unified.ops.shape import broadcast_to, concat
 from unified.ops.slicing import split
 
 _NAME, _HEADS = "scaled_dot_product_attention", "multi_head_attention"
+_BLOCK = 96  # queries; fewer make products too small to be efficient
 
 
 @layer_function
@@ -43,10 +45,26 @@ def scaled_dot_product_attention(
         raise misfit(_NAME, key, value, why="there must be one value for each key")
     if enable_gqa:
         key, value = (_for_each_head(x, query) for x in (key, value))
-    masks = [] if attn_mask is None else [attn_mask]
-    return (
-        dropout(_weights(cast_for(_NAME, query), key, masks, is_causal, scale), dropout_p) @ value
-    )
+    masks, query = [] if attn_mask is None else [attn_mask], cast_for(_NAME, query)
+    is_long = type(length := query.shape[-2]) is int and length == key.shape[-2] >= 2 * _BLOCK
+    if is_causal and is_long and not masks and not dropout_p:
+        return _causal_in_blocks(query, key, value, scale)
+    return dropout(_weights(query, key, masks, is_causal, scale), dropout_p) @ value
+
+
+def _causal_in_blocks(query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
+    """A block of queries leaves out the keys after it, which saves over a third of the work."""
+    length, blocks = query.shape[-2], []
+    count = min(length // _BLOCK, 4)
+    for start, end in itertools.pairwise([length * i // count for i in range(count + 1)]):
+        scores = _scores(query[..., start:end, :], key[..., :end, :], scale)
+        scores = where(arange(end)[start:, None] >= arange(end), scores, -math.inf)
+        blocks.append(SOFTMAX(scores, axis=scores.ndim - 1, masked=False) @ value[..., :end, :])
+    return concat(blocks, -2)
+
+
+def _scores(query: Tensor, key: Tensor, scale: float | None) -> Tensor:
+    return (query * (query.shape[-1] ** -0.5 if scale is None else scale)) @ key.mT
 
 
 def _for_each_head(x: Tensor, query: Tensor) -> Tensor:
@@ -58,7 +76,7 @@ def _for_each_head(x: Tensor, query: Tensor) -> Tensor:
 def _weights(
     query: Tensor, key: Tensor, masks: Sequence[Tensor], is_causal: bool, scale: float | None
 ) -> Tensor:
-    scores = (query @ key.mT) * (query.shape[-1] ** -0.5 if scale is None else scale)
+    scores = _scores(query, key, scale)
     for mask in masks:
         if mask.spec.kind not in (BOOL, FLOAT):
             raise misfit(_NAME, mask, why="a mask is bool or floating-point", kind=DTypeError)

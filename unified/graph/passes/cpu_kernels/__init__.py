@@ -13,6 +13,7 @@ from unified.graph.passes.cpu_kernels import (
     elementary,
     groups,
     linalg,
+    patches,
     reductions,
     slicing,
     sorting,
@@ -24,6 +25,7 @@ from unified.graph.passes.rewriter import Rewriter, rewrite, users
 _FAMILIES = (
     groups,
     convolution,
+    patches,
     cumulative,
     elementary,
     linalg,

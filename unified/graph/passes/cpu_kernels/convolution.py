@@ -41,9 +41,8 @@ def _depthwise(x: Any, w: Any, *, window: Window, groups: int) -> Any:
 
 def _taps(x: Any, window: Window) -> list[Any]:
     """Padded once, in memory: XLA would otherwise test the bounds at each read of each tap."""
-    padding = [(0, 0, 0), *((low, high, 0) for low, high in window.padding), (0, 0, 0)]
-    padded = barrier(jax.lax.pad(x, jnp.zeros((), x.dtype), padding))
-    return window._replace(padding=((0, 0),) * len(window.size)).taps(padded)
+    x, window = window.padded(x)
+    return window.taps(x)
 
 
 def _depthwise_to_input(y: Any, w: Any, *, window: Window, groups: int, shape: Shape) -> Any:

@@ -12,8 +12,9 @@ import jax.numpy as jnp
 from unified.core.dtypes import float32, promote
 from unified.core.spec import Shape
 from unified.graph.passes.cpu_kernels.alternative import Use, alternative
+from unified.ops.barrier import barrier
 from unified.ops.convolution import CONV, CONV_TO_INPUT, CONV_TO_WEIGHT
-from unified.ops.windows import Window, stored
+from unified.ops.windows import Window
 
 _MAX_GROUPS, _MAX_TAPS = 32, 128  # each one is written out
 _FEW_IMAGES, _MANY_POSITIONS = 2, 1024
@@ -40,8 +41,8 @@ def _to_weight_by_group(x: Any, y: Any, *, window: Window, groups: int) -> Any:
 def _to_weight_by_tap(x: Any, y: Any, *, window: Window, groups: int) -> Any:
     """For each place in the window, one matrix product for each group."""
     outputs, channels = y.shape[-1], x.shape[-1] // groups
-    x = stored(jnp.moveaxis(x.reshape(*x.shape[:-1], groups, channels), -2, 0))
-    y = stored(y.reshape(-1, outputs).T.reshape(groups, outputs // groups, -1))
+    x = barrier(jnp.moveaxis(x.reshape(*x.shape[:-1], groups, channels), -2, 0))
+    y = barrier(y.reshape(-1, outputs).T.reshape(groups, outputs // groups, -1))
     taps = [y @ tap.reshape(groups, -1, channels) for tap in window.taps(x, first_axis=2)]
     return jnp.stack(taps, -1).reshape(outputs, channels, *window.size)
 
