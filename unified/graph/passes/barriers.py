@@ -11,6 +11,7 @@ from unified.core.op import Family, Op
 from unified.core.program import Node, Program
 from unified.graph.passes.rewriter import Rewriter, rewrite, users
 from unified.ops.barrier import barrier
+from unified.ops.convolution import CONV_TO_WEIGHT
 from unified.ops.creation import ASTYPE
 from unified.ops.pooling import MAX_POOL, UNPOOL
 from unified.ops.random import RANDOM
@@ -29,6 +30,8 @@ def stop_recomputation(program: Program) -> Program:
     depth: dict[int, int] = collections.defaultdict(int)  # fusable ops since a stored value
 
     def rule(new: Rewriter, node: Node, inputs: list[int]) -> Sequence[int] | None:
+        if node.op is CONV_TO_WEIGHT:  # or its transposes would compute them again
+            inputs = [new(BARRIER, x) if depth[x] else x for x in inputs]
         first, *others = new.emit(node.op, inputs, node.attrs)
         if node.op.family is Family.ELEMENTWISE or node.op in _FREE:
             depth[first] = max(depth[value] for value in inputs) + (node.op not in _FREE)
