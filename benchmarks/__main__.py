@@ -1,5 +1,6 @@
-"""Times float32 training steps on the CPU: forward, backward, Adam and reading the loss.
+"""Times float32 training steps: forward, backward, Adam and reading the loss.
 
+It uses the GPU if there is one. The suite "inference" times the forward pass and its loss alone.
 Every pair of workload and framework runs in its own process, one at a time. The exit status is 1
 if the frameworks' first losses disagree, a loss stops being finite, or Unified does not run.
 """
@@ -14,14 +15,12 @@ from itertools import product
 from pathlib import Path
 
 from benchmarks import process
+from benchmarks.chart import draw
 from benchmarks.frameworks import FRAMEWORKS
-from benchmarks.measure import ALL_WORKLOADS, measure
+from benchmarks.measure import ALL_WORKLOADS, SUITES, measure
 from benchmarks.report import cell, report
 from benchmarks.results import Result, Results, problems
-from benchmarks.wide_workloads import WIDE_WORKLOADS
-from benchmarks.workloads import WORKLOADS
 
-# JAX and TensorFlow would take a GPU unasked, and PyTorch would not.
 CPU_ONLY = {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": ""}
 CACHE_VARIABLES = ("TORCHINDUCTOR_CACHE_DIR", "UNIFIED_CACHE_DIR")
 
@@ -31,22 +30,19 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     for flag, names in (("--workloads", list(ALL_WORKLOADS)), ("--frameworks", list(FRAMEWORKS))):
         add(flag, nargs="+", choices=names, default=names, metavar="NAME", help=", ".join(names))
-    parser.set_defaults(workloads=list(WORKLOADS))
-    add(
-        "--wide",
-        action="store_const",
-        const=list(WIDE_WORKLOADS),
-        dest="workloads",
-        help="the last eight workloads, instead of the first seven",
-    )
+    parser.set_defaults(workloads=None)
+    add("--suites", nargs="+", choices=list(SUITES), default=["core"], help="default: core")
     add("--seconds", type=float, default=2.0, help="how long each process is timed (default: 2)")
     add("--rounds", type=int, default=1, help="processes a pair, interleaved; reports the median")
     add("--timeout", type=float, default=600.0, help="seconds a process may take (default: 600)")
     add("--json", type=Path, metavar="FILE", help="also write every round's figures here")
     add("--tensorflow-python", default=sys.executable, metavar="PATH", help="TensorFlow's Python")
     add("--keep-caches", action="store_true", help="let Unified and torch.compile use their caches")
+    add("--cpu", action="store_true", help="stay on the CPU, even if there is a GPU")
+    add("--chart", type=Path, metavar="FILE", help="also draw the speed-ups, as SVG or PNG")
     add("--verbose", action="store_true", help="show a failing peer's traceback")
     options = parser.parse_args()
+    options.workloads = options.workloads or [w for x in options.suites for w in SUITES[x]]
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
     if not shutil.which(options.tensorflow_python):
@@ -58,7 +54,7 @@ def parse_options() -> argparse.Namespace:
 
 def run_pair(workload: str, name: str, options: argparse.Namespace) -> process.Outcome:
     framework = FRAMEWORKS[name]
-    python = options.tensorflow_python if framework.adapter == "tensorflow" else sys.executable
+    python = options.tensorflow_python if "tensorflow" in framework.requires else sys.executable
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as empty:
         # Otherwise the time to the first step depends on what ran before.
         caches = {} if options.keep_caches else dict.fromkeys(CACHE_VARIABLES, empty)
@@ -69,7 +65,7 @@ def run_pair(workload: str, name: str, options: argparse.Namespace) -> process.O
             options.seconds,
             requires=framework.requires,
             python=python,
-            env=CPU_ONLY | caches,
+            env=caches | (CPU_ONLY if options.cpu else {}),
             timeout=options.timeout,
         )
 
@@ -96,6 +92,8 @@ def main() -> int:
     print(report(results))
     if options.json:
         options.json.write_text(json.dumps(results, indent=2, default=asdict) + "\n")
+    if options.chart:
+        draw(results, options.chart)
     errors = list(problems(results))
     for error in errors:
         print(f"error: {error}", file=sys.stderr)

@@ -5,6 +5,7 @@ import resource
 import statistics
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import cycle
 from time import perf_counter
@@ -15,7 +16,13 @@ from benchmarks.frameworks import FRAMEWORKS
 from benchmarks.wide_workloads import WIDE_WORKLOADS
 from benchmarks.workloads import WORKLOADS
 
-ALL_WORKLOADS = WORKLOADS | WIDE_WORKLOADS
+INFERENCE = {
+    f"{name}-infer-{batch}": replace(WORKLOADS[name], batch=batch)
+    for name, large in {"mlp-medium": 1024, "lstm": 256, "cnn": 256, "transformer": 32}.items()
+    for batch in (1, large)
+}
+SUITES = {"core": WORKLOADS, "wide": WIDE_WORKLOADS, "inference": INFERENCE}
+ALL_WORKLOADS = WORKLOADS | WIDE_WORKLOADS | INFERENCE
 COMPARED_STEPS = 6
 
 
@@ -36,7 +43,8 @@ def measure(workload_name: str, framework_name: str, seconds: float) -> Measurem
     weights, batches = workload.weights(make), cycle(workload.batches(make))
 
     start = perf_counter()
-    step = adapter.training_step(partial(workload.loss, adapter), weights, framework.traced)
+    build = adapter.inference_step if workload_name in INFERENCE else adapter.training_step
+    step = build(partial(workload.loss, adapter), weights, framework.traced)
     del weights  # the framework has its own copy
     losses = [step(next(batches))]
     first_step_s = perf_counter() - start

@@ -42,7 +42,8 @@ def call(
     environment = {**os.environ, **(env or {})}
     search_path = [str(ROOT), environment.get("PYTHONPATH")]
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, search_path))
-    request = json.dumps([function.__module__, function.__name__, args, requires])
+    module = sys.modules[function.__module__].__spec__.name  # also if it runs as __main__
+    request = json.dumps([module, function.__name__, args, requires])
     with tempfile.TemporaryDirectory() as directory:
         reply = Path(directory, "reply.json")  # not stdout, where frameworks print what they like
         command = [python, "-m", __name__, request, str(reply)]

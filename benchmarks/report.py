@@ -20,6 +20,10 @@ RATIOS = {
     "traced vs torch.compile": ("un.function", ["torch.compile"]),
     "traced vs tf.function": ("un.function", ["tf.function"]),
     "traced vs best traced": ("un.function", ["jax.jit", "torch.compile", "tf.function"]),
+    "traced vs experts too": (
+        "un.function",
+        ["jax.jit", "torch.compile", "tf.function", "jax.jit+scan", "tf+xla"],
+    ),
 }
 
 
@@ -61,7 +65,7 @@ def _metric_table(results: Results, metric: str) -> str:
 def _ratio_table(results: Results) -> str:
     columns = []
     for heading, (ours, peers) in RATIOS.items():
-        ratios = [_speed_up(row, ours, peers) for row in results.values()]
+        ratios = [speed_up(row, ours, peers) for row in results.values()]
         if known := [ratio for ratio in ratios if ratio is not None]:
             cells = ["-" if ratio is None else f"{ratio:.2f}x" for ratio in ratios]
             mean = f"{statistics.geometric_mean(known):.2f}x"
@@ -72,7 +76,7 @@ def _ratio_table(results: Results) -> str:
     return table(list(zip(labels, *columns, strict=True))) if columns else ""
 
 
-def _speed_up(row: dict[str, Result], ours: str, peers: list[str]) -> float | None:
+def speed_up(row: dict[str, Result], ours: str, peers: list[str]) -> float | None:
     times = {name: result.median("step_ms") for name, result in row.items() if result.rounds}
     theirs = [times[peer] for peer in peers if peer in times]
     return min(theirs) / times[ours] if theirs and ours in times else None

@@ -50,4 +50,4 @@ def main():
 
 
 if __name__ == "__main__":
-    importlib.import_module("benchmarks.sharded").main()  # so that a child can import `measure`
+    main()

@@ -104,6 +104,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    from benchmarks import tape  # so that a child process can import what it is asked to call
-
-    tape.main()
+    main()

@@ -185,6 +185,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    from benchmarks import transforms  # by its name, under which a child process can import it
-
-    sys.exit(transforms.main())
+    sys.exit(main())

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from benchmarks.arrays import Arrays
 from benchmarks.frameworks import Adapter, Batch, Params, Tensor
-from benchmarks.workloads import CLASSES, INPUTS, Workload, perceptron
+from benchmarks.workloads import CLASSES, INPUTS, Workload, perceptron, recur
 
 
 @dataclass(frozen=True)
@@ -32,15 +32,17 @@ class GRU:
         return make.labelled(inputs, self.steps * self.batch, self.vocabulary)
 
     def loss(self, ops: Adapter, params: Params, tokens: Tensor, labels: Tensor) -> Tensor:
-        n, states = self.hidden, []
-        h = ops.zeros((self.batch, n))
-        for t in range(self.steps):
-            a = ops.linear(ops.embedding(tokens[t], *params["table"]), *params["input"])
+        n = self.hidden
+
+        def cell(h: Tensor, token: Tensor) -> tuple[Tensor, Tensor]:
+            a = ops.linear(ops.embedding(token, *params["table"]), *params["input"])
             b = ops.linear(h, *params["recurrent"])
             reset = ops.sigmoid(a[:, :n] + b[:, :n])
             keep = ops.sigmoid(a[:, n : 2 * n] + b[:, n : 2 * n])
             h = keep * h + (1 - keep) * ops.tanh(a[:, 2 * n :] + reset * b[:, 2 * n :])
-            states.append(h)
+            return h, h
+
+        _, states = recur(ops, cell, ops.zeros((self.batch, n)), tokens)
         return ops.cross_entropy(ops.linear(ops.concat(states, 0), *params["head"]), labels)
 
 

@@ -29,6 +29,17 @@ def perceptron(ops: Adapter, params: Params, x: Tensor, activation: Callable) ->
     return ops.linear(x, *params[f"linear{last}"])
 
 
+def recur(ops: Adapter, cell: Callable, state: Tensor, xs: Tensor) -> tuple[Tensor, Tensor]:
+    """The last state and each step's output: by a Python loop, unless the adapter has a scan."""
+    if hasattr(ops, "scan"):
+        return ops.scan(cell, state, xs)
+    outputs = []
+    for t in range(xs.shape[0]):
+        state, output = cell(state, xs[t])
+        outputs.append(output)
+    return state, outputs
+
+
 @dataclass(frozen=True)
 class MLP:
     widths: tuple[int, ...]
@@ -67,15 +78,18 @@ class LSTM:
 
     def loss(self, ops: Adapter, params: Params, xs: Tensor, labels: Tensor) -> Tensor:
         n = self.hidden
-        h = c = ops.zeros((self.batch, n))
-        for t in range(self.steps):
-            gates = ops.linear(xs[t], *params["input"]) + ops.linear(h, *params["recurrent"])
+
+        def cell(state: Tensor, x: Tensor) -> tuple[Tensor, None]:
+            h, c = state
+            gates = ops.linear(x, *params["input"]) + ops.linear(h, *params["recurrent"])
             i = ops.sigmoid(gates[:, :n])
             f = ops.sigmoid(gates[:, n : 2 * n])
             g = ops.tanh(gates[:, 2 * n : 3 * n])
             o = ops.sigmoid(gates[:, 3 * n :])
             c = f * c + i * g
-            h = o * ops.tanh(c)
+            return (o * ops.tanh(c), c), None
+
+        (h, _), _ = recur(ops, cell, (ops.zeros((self.batch, n)),) * 2, xs)
         return ops.cross_entropy(ops.linear(h, *params["head"]), labels)
 
 

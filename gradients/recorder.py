@@ -102,28 +102,38 @@ class Recorder(AbstractContext):
         return values
 
     def _note_reads(self, variables: Sequence[Variable], values: Sequence[Tensor]) -> None:
-        reads = self.reads
-        for variable, value in zip(variables, values, strict=True):
-            if (variable.trainable and self.watch_variables) or variable in reads:
-                slot = self.slots.get(value.serial, -1)
+        reads, i = self.reads, -1
+        for variable in variables:  # zip and enumerate cost as much as the body
+            i += 1
+            earlier = reads.get(variable)
+            if earlier is not None or (variable.trainable and self.watch_variables):
+                slot = self.slots.get(values[i].serial, -1)
                 if slot < 0:
-                    if value.spec.kind < FLOAT:
+                    if variable.spec.kind < FLOAT:
                         continue
-                    slot = self._track(value)
-                earlier = reads.get(variable, ())
-                if slot not in earlier[-1:]:
+                    slot = self._track(values[i])
+                if not earlier:
+                    reads[variable] = (slot,)
+                elif earlier[-1] != slot:
                     reads[variable] = (*earlier, slot)
 
-    def execute(self, op: Op | Program, inputs: Sequence[Tensor], attrs: Attrs) -> Sequence[Tensor]:
+    def execute(
+        self, op: Op | Program, inputs: Sequence[Tensor], attrs: Attrs = ()
+    ) -> Sequence[Tensor]:
         if self._paused:
             if isinstance(op, Program):
                 return self.parent.call(op, inputs)
             return self.parent.execute(op, inputs, attrs)
         slots = self.slots
-        key: list[Any] = [op, attrs]
-        for x in inputs:
-            key.append(slots.get(x.serial, x.spec))
-        step = self.record.next.get(tuple(key))
+        if len(inputs) == 1:
+            (x,) = inputs
+            key: tuple[Any, ...] = op, attrs, slots.get(x.serial, x.spec)
+        elif len(inputs) == 2:
+            x, y = inputs
+            key = op, attrs, slots.get(x.serial, x.spec), slots.get(y.serial, y.spec)
+        else:
+            key = op, attrs, *[slots.get(x.serial, x.spec) for x in inputs]
+        step = self.record.next.get(key)
         if step is None:
             step = self.record.running(op, attrs, key[2:], [x.spec for x in inputs])
         if step.direct:
@@ -143,5 +153,4 @@ class Recorder(AbstractContext):
                     self.saved.append(tensors[position])
         return results
 
-    def call(self, program: Program, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
-        return self.execute(program, inputs, ())
+    call = execute  # type: ignore[assignment]

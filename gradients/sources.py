@@ -7,16 +7,20 @@ from typing import Any
 from unified.core import nest
 from unified.core.errors import DTypeError
 from unified.core.tensor import Tensor
-from unified.nn.module import ByParameter, as_module
+from unified.nn.module import ByParameter, Module, as_module
+
+_ITERATED = (GeneratorType, type({}.values()))
 
 
 class Sources:
     """`leaves` are the tensors and variables in order; `arrange` nests one result for each."""
 
     def __init__(self, sources: Any) -> None:
-        if isinstance(sources, GeneratorType | type({}.values())):
+        if isinstance(sources, _ITERATED):
             sources = list(sources)
-        items, self._structure = nest.flatten(sources)
+        items, self._structure = (
+            ([sources], None) if isinstance(sources, Module) else nest.flatten(sources)
+        )
         self.leaves: list[Tensor] = []
         self._modules: dict[int, Any] = {}  # by position in the nest; None where the nest has None
         for position, item in enumerate(items):

@@ -78,6 +78,9 @@ class Adapter(Protocol):
     def training_step(self, loss: Loss, weights: Params, traced: bool, /) -> Step:
         """A function that takes one Adam step from a NumPy batch and returns the loss."""
 
+    def inference_step(self, loss: Loss, weights: Params, traced: bool, /) -> Step:
+        """The same with the forward pass alone."""
+
 
 @dataclass(frozen=True)
 class Framework:
@@ -101,6 +104,8 @@ FRAMEWORKS = {
     "torch.compile": Framework("torch", traced=True, requires=("torch",)),
     "jax.jit": Framework("jax", traced=True, requires=("jax", "optax")),
     "tf.function": Framework("tensorflow", traced=True, requires=("tensorflow", "keras")),
+    "jax.jit+scan": Framework("jax_scan", traced=True, requires=("jax", "optax")),
+    "tf+xla": Framework("tensorflow_xla", traced=True, requires=("tensorflow", "keras")),
 }
 
 

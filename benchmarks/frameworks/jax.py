@@ -19,6 +19,8 @@ from benchmarks.frameworks import (
     map_params,
 )
 
+jax.config.update("jax_default_matmul_precision", "highest")  # or a GPU would use TF32
+
 VERSION = jax.__version__
 CHANNELS_LAST = True
 LAYOUTS = ("NHWC", "HWIO", "NHWC")
@@ -98,3 +100,8 @@ def training_step(loss: Loss, weights: Params, traced: bool) -> Step:
         return float(value)
 
     return step
+
+
+def inference_step(loss: Loss, weights: Params, traced: bool) -> Step:
+    params, forward = map_params(jnp.array, weights), jax.jit(loss) if traced else loss
+    return lambda batch: float(forward(params, *(batch if traced else map(jnp.asarray, batch))))

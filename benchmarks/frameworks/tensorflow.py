@@ -18,6 +18,8 @@ from benchmarks.frameworks import (
     map_params,
 )
 
+tf.config.experimental.enable_tensor_float_32_execution(False)
+
 VERSION = tf.__version__
 CHANNELS_LAST = True
 
@@ -75,7 +77,7 @@ def derivative(fn: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     return tape.gradient(y, x)
 
 
-def training_step(loss: Loss, weights: Params, traced: bool) -> Step:
+def training_step(loss: Loss, weights: Params, traced: bool, xla: bool = False) -> Step:
     params = map_params(tf.Variable, weights)
     variables = leaves(params)
     optimizer = keras.optimizers.Adam(LEARNING_RATE, epsilon=ADAM_EPSILON)
@@ -88,5 +90,11 @@ def training_step(loss: Loss, weights: Params, traced: bool) -> Step:
         return value
 
     if traced:
-        update = tf.function(update)
+        update = tf.function(update, jit_compile=xla)
     return lambda batch: float(update(*map(tf.convert_to_tensor, batch)))
+
+
+def inference_step(loss: Loss, weights: Params, traced: bool, xla: bool = False) -> Step:
+    forward = partial(loss, map_params(tf.Variable, weights))
+    forward = tf.function(forward, jit_compile=xla) if traced else forward
+    return lambda batch: float(forward(*map(tf.convert_to_tensor, batch)))

@@ -1,6 +1,7 @@
 """The adapter for PyTorch: eager, or the model under `torch.compile`. Both use fused Adam."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
@@ -22,7 +23,11 @@ from benchmarks.frameworks import (
 # As XLA and TensorFlow do. Adam's moments for a dead unit decay into denormals, which are slow.
 torch.set_flush_denormal(True)
 
-VERSION = torch.__version__
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+torch.backends.cudnn.allow_tf32 = False  # float32 means float32 for every framework
+from_numpy = torch.from_numpy if DEVICE.type == "cpu" else partial(torch.as_tensor, device=DEVICE)
+
+VERSION = f"{torch.__version__} on {DEVICE}"
 CHANNELS_LAST = False
 
 relu = F.relu
@@ -33,7 +38,7 @@ mean = torch.mean
 exp = torch.exp
 sum = torch.sum
 concat = torch.cat
-zeros = torch.zeros
+zeros = partial(torch.zeros, device=DEVICE)
 reshape = torch.reshape
 linear = F.linear
 embedding = F.embedding
@@ -72,7 +77,7 @@ def training_step(loss: Loss, weights: Params, traced: bool) -> Step:
 
     def step(batch: Batch) -> float:
         optimizer.zero_grad(set_to_none=True)
-        value = forward(params, *map(torch.from_numpy, batch))
+        value = forward(params, *map(from_numpy, batch))
         value.backward()
         optimizer.step()
         return value.item()
@@ -83,4 +88,14 @@ def training_step(loss: Loss, weights: Params, traced: bool) -> Step:
 def _parameter(array: np.ndarray) -> torch.nn.Parameter:
     # As `model.to(memory_format=torch.channels_last)`: the faster layout for a CNN on a CPU.
     memory_format = torch.channels_last if array.ndim == 4 else torch.contiguous_format
-    return torch.nn.Parameter(torch.tensor(array).to(memory_format=memory_format))
+    return torch.nn.Parameter(torch.tensor(array, device=DEVICE).to(memory_format=memory_format))
+
+
+def inference_step(loss: Loss, weights: Params, traced: bool) -> Step:
+    params, forward = map_params(_parameter, weights), torch.compile(loss) if traced else loss
+
+    @torch.inference_mode()
+    def step(batch: Batch) -> float:
+        return forward(params, *map(from_numpy, batch)).item()
+
+    return step

@@ -74,3 +74,13 @@ def training_step(loss: Loss, weights: Params, traced: bool) -> Step:
         # Strict, or a fall back to eager would be reported as a traced time.
         update = un.function(update, strict=True)
     return lambda batch: float(update(*map(un.asarray, batch)))
+
+
+def inference_step(loss: Loss, weights: Params, traced: bool) -> Step:
+    params = map_params(un.Variable, weights)
+
+    def forward(*batch: Tensor) -> Tensor:
+        return loss(params, *batch)
+
+    forward = un.function(forward, strict=True) if traced else forward
+    return lambda batch: float(forward(*map(un.asarray, batch)))

@@ -52,6 +52,8 @@ def holds_tensor(items: list[Any] | tuple[Any, ...], depth: int = 0) -> bool:
 
 def as_operands(x: TensorLike, y: TensorLike) -> tuple[Tensor, Tensor]:
     """Both as tensors; a number takes the other's dtype unless it is of a higher kind."""
+    if type(x) is Tensor:
+        return x, beside(y, x)
     if isinstance(y, _NUMBERS):
         x = as_tensor(x)
         return x, beside(y, x)
@@ -61,10 +63,10 @@ def as_operands(x: TensorLike, y: TensorLike) -> tuple[Tensor, Tensor]:
 
 def beside(x: TensorLike, other: Tensor) -> Tensor:
     """`x` as an operand next to `other`."""
-    if isinstance(x, np.generic) and x.dtype in KINDS:
-        x = x.item()  # so that `scores / np.sqrt(width)` stays float32
     kind = NUMBER_KINDS.get(type(x))
     if kind is None:
+        if isinstance(x, np.generic) and x.dtype in KINDS:
+            return beside(x.item(), other)  # so that `scores / np.sqrt(width)` stays float32
         return as_tensor(x)
     if kind <= other.spec.kind:
         return number(x, other.spec.dtype)
@@ -87,7 +89,7 @@ def default_for(kind: int) -> DType:
 def number(value: Any, dtype: DType) -> Tensor:
     """A scalar that stays a Python number until it is launched."""
     spec = _SCALAR_SPECS[dtype]
-    if type(value) in FORMULAS:
+    if (type(value) is float and spec.kind == FLOAT) or type(value) in FORMULAS:
         return Tensor(spec, value)
     try:
         value = _PYTHON_TYPES[spec.kind](value)

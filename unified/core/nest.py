@@ -7,6 +7,7 @@ function differ from the plain one.
 import dataclasses
 from collections import defaultdict
 from collections.abc import Container, Hashable, Iterator, Sequence
+from itertools import islice
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
@@ -73,7 +74,10 @@ def unflatten(structure: Structure, leaves: Sequence[Any]) -> Any:
 
 def _unflatten(structure: Any, leaves: Iterator[Any]) -> Any:
     kind, keys, inner = structure
-    children = [next(leaves) if child is None else _unflatten(child, leaves) for child in inner]
+    if any(inner):
+        children = [next(leaves) if x is None else _unflatten(x, leaves) for x in inner]
+    else:
+        children = [*islice(leaves, len(inner))]
     if kind is tuple or kind is list:
         return kind(children)
     if kind is dict:

@@ -3,6 +3,7 @@
 import enum
 import functools
 import inspect
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -34,6 +35,14 @@ class Family(enum.Enum):
 OPS: dict[str, "Op"] = {}
 
 
+def taker(keys: Sequence[Any]) -> Callable[[Any], tuple[Any, ...]]:
+    """A function that takes these items from a list or dict, quickly."""
+    if len(keys) > 1:
+        return operator.itemgetter(*keys)
+    first = keys[0] if keys else None
+    return (lambda items: (items[first],)) if keys else lambda items: ()
+
+
 class Op:
     """A primitive operation, called like its kernel but with tensors.
 
@@ -56,19 +65,22 @@ class Op:
         parameters = inspect.signature(kernel).parameters.values()
         self.inputs = tuple(p.name for p in parameters if p.kind < p.KEYWORD_ONLY)
         self.attributes = tuple(p.name for p in parameters if p.kind == p.KEYWORD_ONLY)
+        self._in_order: Callable[[dict[str, Any]], Attrs] = taker(self.attributes)
         self.variadic = any(p.kind == p.VAR_POSITIONAL for p in parameters)
         if not internal:
             OPS[name] = self
 
     def __call__(self, *inputs: TensorLike, **attributes: Any) -> Tensor:
         """Run an op that has one output."""
-        attrs = tuple(map(attributes.__getitem__, self.attributes))
-        return current.context.execute(self, list(map(as_tensor, inputs)), attrs)[0]
+        for x in inputs:
+            if type(x) is not Tensor:
+                inputs = tuple(map(as_tensor, inputs))
+                break
+        return current.context.execute(self, inputs, self._in_order(attributes))[0]
 
     def apply(self, *inputs: TensorLike, **attributes: Any) -> Sequence[Tensor]:
         """Run the op and return all its outputs."""
-        attrs = tuple(map(attributes.__getitem__, self.attributes))
-        return current.context.execute(self, list(map(as_tensor, inputs)), attrs)
+        return current.context.execute(self, [*map(as_tensor, inputs)], self._in_order(attributes))
 
     def has_effect(self, attrs: Attrs) -> bool:
         """Whether it acts on the world outside, and so runs on the host, once and in order."""

@@ -20,6 +20,7 @@ Shape: TypeAlias = tuple[int, ...]
 ShapeLike: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
 Axes: TypeAlias = int | Iterable[int] | None
 
+_INTEGERS, _SEQUENCES = {int}, (tuple, list)
 _RESERVED = {"_", *keyword.kwlist, *formulas.FUNCTIONS}
 
 
@@ -36,7 +37,13 @@ class TensorSpec:
 
     def __new__(cls, shape: ShapeLike | Iterable[Any] | None, dtype: Any = float32) -> TensorSpec:
         sizes: Any = None
-        if isinstance(shape, tuple | list):
+        if (
+            type(shape) is tuple
+            and _INTEGERS.issuperset(map(type, shape))
+            and min(shape, default=0) >= 0
+        ):
+            sizes = shape
+        elif isinstance(shape, _SEQUENCES):
             sizes = tuple(
                 [_as_name(n) if n is None or type(n) is str else _as_size(n, shape) for n in shape]
             )
@@ -94,8 +101,10 @@ def spec_of(shape: Shape, dtype: DType) -> TensorSpec:
 
 
 def as_shape(shape: Any) -> Shape:
+    if type(shape) is tuple and _INTEGERS.issuperset(map(type, shape)):
+        return shape
     try:
-        if isinstance(shape, tuple | list) or getattr(shape, "shape", None):
+        if isinstance(shape, _SEQUENCES) or getattr(shape, "shape", None):
             return tuple([n if type(n) is int else as_integer(n) for n in shape])
         return (as_integer(shape),)
     except TypeError:
@@ -104,6 +113,8 @@ def as_shape(shape: Any) -> Shape:
 
 def as_axis(axis: Any, ndim: int) -> int:
     """`axis` counted from the front."""
+    if type(axis) is int and -ndim <= axis < ndim:
+        return axis % ndim
     if not hasattr(axis, "__index__"):
         raise DTypeError(f"an axis is an integer, not {axis!r}")
     if not -ndim <= axis < ndim:
@@ -115,7 +126,7 @@ def as_axes(axes: Axes, ndim: int) -> tuple[int, ...]:
     """`axes` counted from the front, in the order given; None stands for all of them."""
     if axes is None:
         return tuple(range(ndim))
-    if not isinstance(axes, tuple | list | range):
+    if type(axes) is int or not isinstance(axes, (tuple, list, range)):
         return (as_axis(axes, ndim),)
     result = tuple([as_axis(axis, ndim) for axis in axes])
     if len(set(result)) < len(result):

@@ -15,7 +15,7 @@ from unified.core.errors import ArgumentError, DTypeError, GradientError, ShapeE
 from unified.core.spec import Shape, TensorSpec
 from unified.core.thread import current
 
-_next_serial = itertools.count().__next__
+next_serial = itertools.count().__next__
 _Method: TypeAlias = Callable[..., "Tensor"]
 
 
@@ -40,7 +40,7 @@ class Tensor:
         self.buffer = buffer
         self.owner: Owner = owner
         self.place = place  # None if it was never put on a device
-        self.serial = _next_serial()  # unlike id(), never reused
+        self.serial = next_serial()  # unlike id(), never reused
 
     @property
     def shape(self) -> Shape:

@@ -3,7 +3,6 @@
 import copy
 import dataclasses
 import functools
-import operator
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 from unified.core import nest
 from unified.core.convert import TensorLike
 from unified.core.errors import ArgumentError
+from unified.core.op import taker
 from unified.core.program import Program
 from unified.core.spec import TensorSpec
 from unified.core.symbolic import Scope
@@ -33,13 +33,6 @@ class Writes(NamedTuple):
     variables: tuple[Variable, ...]
     values: tuple[int, ...]
     later_checks: int
-
-
-def taker(positions: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
-    """A function that takes these items from a list in one call."""
-    if len(positions) > 1:
-        return operator.itemgetter(*positions)
-    return operator.itemgetter(slice(positions[0], positions[0] + 1) if positions else slice(0))
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)

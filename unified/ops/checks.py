@@ -1,13 +1,14 @@
 """Checks on values. They are ops, so they hold in a graph too; `runtime/checks.py` makes them."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 
 from unified.core.convert import TensorLike, as_tensor
 from unified.core.dtypes import BOOL, INTEGER
-from unified.core.errors import DTypeError, Error, OutOfRangeError, user_line
-from unified.core.op import Op
+from unified.core.errors import DTypeError, Error, OutOfRangeError, user_frame, user_line
+from unified.core.op import Attrs, Op
 from unified.core.tensor import Tensor
 from unified.core.thread import current
 
@@ -68,9 +69,17 @@ def check_indices(x: Tensor, low: int, high: int, what: str, allowed: int | None
     """
     if x.spec.kind != INTEGER:
         raise DTypeError(f"each {what} must be an integer, got {x.spec}")
+    frame = user_frame()
+    attrs = _range_attrs(low, high, allowed, what, frame.f_code.co_filename, frame.f_lineno)
+    current.context.execute(CHECK_RANGE, (x,), attrs)
+
+
+@functools.lru_cache(maxsize=4096)
+def _range_attrs(
+    low: int, high: int, allowed: int | None, what: str, file: str, line: int
+) -> Attrs:
     message = f"{what} {{}} is out of range: it must be from {low} to {high - 1}"
-    complaint = Complaint(OutOfRangeError, message, user_line())
-    current.context.execute(CHECK_RANGE, (x,), (low, high, allowed, complaint))
+    return low, high, allowed, Complaint(OutOfRangeError, message, f"{file}:{line}")
 
 
 def check(condition: TensorLike, message: str = "a check failed") -> None:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from unified.core.convert import TensorLike, as_tensor, from_host
-from unified.core.dtypes import BOOL, int64
+from unified.core.dtypes import BOOL, INTEGER, int64
 from unified.core.errors import OutOfRangeError, ShapeError
 from unified.core.op import Family, Op
 from unified.core.sizes import as_count, with_size
@@ -62,6 +62,9 @@ def getitem(x: Tensor, key: Any) -> Tensor:
     items = key if isinstance(key, tuple) else (key,)
     if not _BASIC.issuperset(map(type, items)):
         items = as_items(items)
+        if len(items) == 1 and type(rows := items[0]) is Tensor and rows.spec.kind == INTEGER:
+            check_index_count(1, 0, x.shape)
+            return take(x, rows, 0)
         if not is_basic(items):
             return Selection(x, items).gathered()
     return sliced(x, items)
@@ -164,6 +167,8 @@ def take(x: TensorLike, indices: TensorLike, /, axis: int | None = None) -> Tens
         x, axis = ravel(x), 0
     axis = as_axis(axis, x.ndim)
     check_indices(indices, -x.shape[axis], x.shape[axis], "index")
+    if axis == 0:
+        return GATHER(x, indices)
     taken = GATHER(moveaxis(x, axis, 0), indices)
     return moveaxis(taken, range(indices.ndim), range(axis, axis + indices.ndim))
 

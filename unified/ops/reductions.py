@@ -10,6 +10,7 @@ from unified.core.dtypes import FLOAT, as_dtype, bool_, int64, uint64
 from unified.core.op import ANY_KIND, Family, Op
 from unified.core.spec import Axes, as_axes, as_axis
 from unified.core.tensor import Tensor
+from unified.core.thread import current
 from unified.ops.creation import as_floating, astype
 from unified.ops.elementwise import REAL
 from unified.ops.shape import ravel, reshape
@@ -35,7 +36,8 @@ ARGMIN = Op("argmin", lambda x, *, axis, keepdims: x.argmin(axis, keepdims=keepd
 
 def _reduce(op: Op, x: TensorLike, axis: Axes, keepdims: bool) -> Tensor:
     x = as_tensor(x)
-    return op(x, axes=tuple(sorted(as_axes(axis, x.ndim))), keepdims=bool(keepdims))
+    axes = tuple(sorted(as_axes(axis, len(x.spec.shape))))
+    return current.context.execute(op, (x,), (axes, bool(keepdims)))[0]
 
 
 def accumulable(x: TensorLike, dtype: Any) -> Tensor:

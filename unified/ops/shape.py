@@ -23,10 +23,10 @@ def reshape(x: TensorLike, /, shape: ShapeLike, *, copy: bool | None = None) -> 
     """`x` with its elements, in row-major order, in a new shape. One size may be -1."""
     x, sizes = as_tensor(x), as_shape(shape)
     if -1 in sizes:
-        known = -math.prod(sizes)
-        if sizes.count(-1) > 1 or known <= 0 or x.size % known:
+        known, total, at = -math.prod(sizes), math.prod(x.spec.shape), sizes.index(-1)
+        if sizes.count(-1) > 1 or known <= 0 or total % known:
             raise ShapeError(f"reshape cannot turn shape {x.shape} into {sizes}")
-        sizes = tuple([x.size // known if size == -1 else size for size in sizes])
+        sizes = (*sizes[:at], total // known, *sizes[at + 1 :])
     return x if sizes == x.spec.shape else RESHAPE(x, shape=sizes)
 
 
@@ -82,7 +82,7 @@ def swapaxes(x: TensorLike, axis1: int, axis2: int, /) -> Tensor:
     order = list(range(x.ndim))
     first, second = as_axis(axis1, len(order)), as_axis(axis2, len(order))
     order[first], order[second] = second, first
-    return permute_dims(x, order)
+    return x if first == second else TRANSPOSE(x, axes=tuple(order))
 
 
 def matrix_transpose(x: TensorLike, /) -> Tensor:

@@ -47,9 +47,18 @@ def _unslice(x: Any, *, starts: Shape, sizes: Shape, steps: Shape, shape: Shape)
     return jax.lax.pad(x, jnp.zeros((), x.dtype), padding)
 
 
+def _moving_unslice(x: Any, *starts: Any, sizes: Shape, steps: Shape, shape: Shape) -> Any:
+    block = _unslice(
+        x, starts=(0,) * len(shape), sizes=sizes, steps=steps, shape=tuple(_spans(sizes, steps))
+    )
+    zeros = jnp.zeros(shape, x.dtype)
+    return jax.lax.dynamic_update_slice(zeros, block, starts, allow_negative_indices=False)
+
+
 SLICE = Op("slice", _slice, Family.LINEAR)
 MOVING_SLICE = Op("moving_slice", _moving_slice, internal=True)
 UNSLICE = Op("unslice", _unslice, Family.LINEAR)
+MOVING_UNSLICE = Op("moving_unslice", _moving_unslice, internal=True)
 
 
 def sliced(x: Tensor, items: Sequence[Any]) -> Tensor:
@@ -64,7 +73,10 @@ def along(x: Tensor, axis: int, item: int | slice) -> Tensor:
 
 def plan_slice(shape: Shape, items: Sequence[Any]) -> Attrs:
     """The starts, sizes and steps that `items` take from `shape`, and the result's shape."""
-    return _plan_slice(shape, *[_bounds(i) if type(i) is slice else i for i in items])
+    key = []
+    for item in items:
+        key.append(_bounds(item) if type(item) is slice else item)
+    return _plan_slice(shape, *key)
 
 
 def _bounds(item: slice) -> tuple[int | None, ...]:
@@ -72,8 +84,8 @@ def _bounds(item: slice) -> tuple[int | None, ...]:
     start, stop, step = item.start, item.stop, item.step
     try:
         return (
-            None if start is None else as_integer(start),
-            None if stop is None else as_integer(stop),
+            start if start is None or type(start) is int else as_integer(start),
+            stop if stop is None or type(stop) is int else as_integer(stop),
             None if step is None else operator.index(step),
         )
     except TypeError:

@@ -64,7 +64,9 @@ class Matcher(Unguarded):
                     f"got {len(grads)} gradients for {len(self._in_order)} parameters"
                 )
             pairs: Iterable[tuple[Any, Any]] = zip(self._in_order, grads, strict=True)
-        elif type(grads) is not ByParameter and as_module(grads) is not None:
+        elif type(grads) is ByParameter:
+            pairs = zip(map(grads.variables.get, grads, grads), grads.values(), strict=True)
+        elif as_module(grads) is not None:
             raise DTypeError("step takes gradients, not a module: tape.gradient(loss, model)")
         else:
             pairs = _leaves(grads)

@@ -1,5 +1,6 @@
 """What all optimizers share: parameter groups, the step, and state that can be saved."""
 
+import functools
 from collections.abc import Iterator, Mapping
 from itertools import compress
 from typing import Any, ClassVar
@@ -10,11 +11,12 @@ from unified.core.convert import TensorLike, as_tensor, number
 from unified.core.devices import Device
 from unified.core.dtypes import float64
 from unified.core.errors import ArgumentError, GradientError, ShapeError
+from unified.core.op import taker
 from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.core.variable import Variable
 from unified.ops.callbacks import plus_one
-from unified.optim.group import Group, LearningRate, bookkeeping
+from unified.optim.group import Group, LearningRate, Pack, bookkeeping
 from unified.optim.matching import Matcher, variables_in
 from unified.optim.update import update_group
 
@@ -122,16 +124,15 @@ class Optimizer:
         self, group: Group, found: dict[Variable, Any]
     ) -> tuple[list[Variable], list[Tensor]]:
         names, values = self.settings(group.options)
-        active = list(map(found.__contains__, group.params))
-        if not any(active):
+        active = tuple(map(found.__contains__, group.params))
+        if True not in active:
             return [], []
-        if Device.in_use or not all(active):
+        if Device.in_use or False in active:
             kinds = [(on, x.place and x.device) for on, x in zip(active, group.params, strict=True)]
             if any(len({kinds[i] for i in pack}) > 1 for pack in group.packs):
                 group.repack(kinds, {name: group.state_by_parameter(name) for name in group.state})
-        chosen = [active[pack[0]] for pack in group.packs]
-        packs = tuple(compress(group.packs, chosen))
-        variables = [group.params[i] for pack in packs for i in pack]
+        chosen, packs, take = _selection(group.packs, active)
+        variables = [*take(group.params)]
         grads = list(map(found.__getitem__, variables))
         for name in names:
             variables += compress(group.state_variables(name), chosen)
@@ -194,6 +195,14 @@ class Optimizer:
 
     def _keys(self, group: Group, name: str) -> list[str]:
         return [f"{self._match.paths[param]}.{name}".lstrip(".") for param in group.params]
+
+
+@functools.lru_cache(maxsize=256)
+def _selection(packs: tuple[Pack, ...], active: tuple[bool, ...]) -> tuple[list[bool], Any, Any]:
+    """Whether each pack is updated, those that are, and what takes their parameters from a list."""
+    chosen = [active[pack[0]] for pack in packs]
+    packs = tuple(compress(packs, chosen))
+    return chosen, packs, taker([i for pack in packs for i in pack])
 
 
 def _is_group(item: Any) -> bool:

@@ -19,7 +19,7 @@ from unified.core.errors import ArgumentError
 from unified.core.op import Attrs, Op
 from unified.core.program import Program
 from unified.core.spec import TensorSpec
-from unified.core.tensor import Tensor
+from unified.core.tensor import Tensor, next_serial
 from unified.core.thread import current, restoring
 from unified.core.trie import Trie
 from unified.core.variable import Variable
@@ -34,6 +34,7 @@ from unified.runtime.stretch import Stretch
 
 _MAX_BYTES = 2 << 30
 _VALUE = operator.attrgetter("value")
+_new = object.__new__
 
 
 @functools.lru_cache(maxsize=16)
@@ -92,7 +93,9 @@ class EagerContext(RootContext):
                 if step is not None:
                     outputs, results = [], queue.results
                     for spec in step.specs:
-                        x = Tensor(spec, None, self)
+                        x = _new(Tensor)  # as in its __init__, whose call is a tenth of an op
+                        x.spec, x.owner, x.serial = spec, self, next_serial()
+                        x.buffer = x.place = None
                         slots[x.serial] = len(results)
                         results.append(ref(x))
                         outputs.append(x)
@@ -203,6 +206,8 @@ class EagerContext(RootContext):
             tensor.owner.resolve(tensor)
 
     def read(self, variables: Sequence[Variable]) -> Sequence[Tensor]:
+        if len(variables) == 1:
+            return (variables[0].value,)
         return list(map(_VALUE, variables))  # one C call: no other thread steps in between
 
     def write(

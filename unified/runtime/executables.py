@@ -16,12 +16,15 @@ from unified.core.op import Attrs, Op
 from unified.core.program import Program
 from unified.core.spec import TensorSpec
 from unified.graph.lowering import lower
+from unified.ops.slicing import MOVING_SLICE, MOVING_UNSLICE, SLICE, UNSLICE
 from unified.runtime.disk_cache import compile_or_load
 
 Executable: TypeAlias = Callable[..., Sequence[jax.Array]]
 # The executable's arguments: an input's number, or the numbers of the scalars in one vector.
 Layout: TypeAlias = tuple[int | tuple[int, ...], ...]
 
+_MOVING = {SLICE: MOVING_SLICE, UNSLICE: MOVING_UNSLICE}
+_OFFSET = TensorSpec((), np.int32)
 _CPU_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,
     # YNNPACK for products and reductions, but not for convolutions: Eigen's are up to 3x faster.
@@ -94,13 +97,23 @@ def _compile_op(
     return compile_program(program, tuple(range(len(specs))), 0, shardings)
 
 
+def _has_many_offsets(x: TensorSpec, y: TensorSpec) -> bool:
+    """Then they are arguments, or each row of a sequence would have a compile of its own."""
+    return 0 < 8 * min(x.size, y.size) < max(x.size, y.size) < 2**31
+
+
 def run_op_by_op(program: Program, on: Sharding | None, *buffers: Any) -> Sequence[Any]:
     """Run from one small executable for each op: slower, but nothing new to compile."""
     specs = program.specs
     nodes = iter(program.nodes)
 
     def launch(op: Op, arrays: list[Any], attrs: Attrs) -> Sequence[Any]:
-        return _compile_op(op, tuple([specs[i] for i in next(nodes).inputs]), attrs, on)(*arrays)
+        node = next(nodes)
+        inputs = tuple([specs[i] for i in node.inputs])
+        if op in _MOVING and _has_many_offsets(inputs[0], specs[node.outputs[0]]):
+            arrays += map(np.int32, attrs[0])
+            op, inputs, attrs = _MOVING[op], inputs + (_OFFSET,) * len(attrs[0]), attrs[1:]
+        return _compile_op(op, inputs, attrs, on)(*arrays)
 
     LAUNCHES.increment(by=len(program.nodes) - 1)  # the caller counts one
     arrays = [

@@ -8,8 +8,9 @@ from weakref import ref
 
 import numpy as np
 
+from unified.core.op import taker
 from unified.core.tensor import Tensor
-from unified.graph.graph import Graph, taker
+from unified.graph.graph import Graph
 from unified.runtime import checks
 from unified.runtime.plan import Plan
 from unified.runtime.queue import assign_all, put_back, spoil

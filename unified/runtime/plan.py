@@ -12,7 +12,7 @@ import numpy as np
 from unified.core.devices import Device, implied_device
 from unified.core.dtypes import NUMBER_KINDS, DType
 from unified.core.monitoring import LAUNCHES
-from unified.graph.graph import taker
+from unified.core.op import taker
 from unified.runtime import checks
 from unified.runtime.executables import Executable, Shardings, compile_program, run_op_by_op
 from unified.runtime.interrupts import EARLY_LAUNCHES, frameless, uninterrupted

@@ -7,6 +7,7 @@ from unified.core.program import Program
 from unified.runtime.plan import Plan
 
 _SHORT = 4  # so few ops that a compile costs about as much as one op's
+_NODES_PER_COMPILE = 10  # a program's compile takes as long for these as for one op alone
 _PATIENCE = 3
 _FREQUENT = 32
 _MAX_KNOWN = 50_000
@@ -43,4 +44,4 @@ class CompilePolicy:
         if len(self._known) > _MAX_KNOWN:
             self._known.clear()
         self._known |= ops
-        return 10 * new <= len(ops)
+        return _NODES_PER_COMPILE * new <= len(program.nodes)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from unified.core.convert import as_tensor
-from unified.core.spec import TensorSpec
+from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.graph.graph import Graph
 from unified.tracing.context import trace
@@ -21,20 +21,31 @@ def composite(function: Callable[..., Result]) -> Callable[..., Result]:
     """
 
     @functools.lru_cache(maxsize=512, typed=True)
-    def graph(specs: tuple[TensorSpec | None, ...], modes: Any, /, **options: Any) -> Graph:
-        return trace(functools.partial(function, **options), specs)
+    def runner(*key: Any, **options: Any) -> Callable[[list[Tensor]], Any]:
+        specs = key[2:]  # after the thread's modes
+        return _runner(trace(functools.partial(function, **options), specs))
 
     @functools.wraps(function)
     def replay(*inputs: Any, **options: Any) -> Any:
         tensors: list[Any] = []
-        specs: list[TensorSpec | None] = []
+        key: list[Any] = [current.float_dtype, current.autocast]
         for x in inputs:
             if x is None:
-                specs.append(None)
+                key.append(None)
             else:
-                x = as_tensor(x)
+                if type(x) is not Tensor:
+                    x = as_tensor(x)
                 tensors.append(x)
-                specs.append(x.spec)
-        return graph(tuple(specs), current.modes(), **options).replay(tensors)
+                key.append(x.spec)
+        return runner(*key, **options)(tensors)
 
     return replay
+
+
+def _runner(graph: Graph) -> Callable[[list[Tensor]], Any]:
+    """Most of these graphs are one program, from some of the arguments to one tensor."""
+    program, take = graph.program, graph.take_inputs
+    has_state = graph.reads or graph.captures or graph.host_calls or graph.writes
+    if has_state or graph.structure is not None or graph.results != (len(graph.parameters),):
+        return graph.replay
+    return lambda tensors: current.context.call(program, take(tensors))[0]

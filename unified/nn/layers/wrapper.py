@@ -47,8 +47,9 @@ class Wrapper(Module):
             setattr(self, name, Buffer(value) if name in _ARRAYS and value is not None else value)
 
     def forward(self, *inputs: TensorLike, **named: TensorLike) -> Tensor:
-        options = {name: getattr(self, name) for name in self._names}
-        return type(self).function(*inputs, **named, **options)
+        for name in self._names:
+            named[name] = getattr(self, name)
+        return type(self).function(*inputs, **named)
 
     def extra_repr(self) -> str:
         """The options that are not at their defaults."""
