@@ -249,6 +249,7 @@ right_shift = bitwise_right_shift
 transpose = permute_dims
 true_divide = divide
 
+Op.built_in = Op.count
 _process.tune()
 _methods.attach(_sys.modules[__name__])
 _thread.install_default_context(EagerContext)

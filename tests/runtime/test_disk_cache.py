@@ -8,7 +8,7 @@ import pytest
 from jax.experimental.compilation_cache import compilation_cache
 
 import unified as un
-from unified.runtime import disk_cache
+from unified.runtime import disk_cache, executables
 from unified.runtime.executables import compile_program
 
 
@@ -106,3 +106,9 @@ def test_a_second_process_loads_quietly_and_gets_the_same_bits(folder):
     assert first.stdout.splitlines()[1] != "0"
     assert second.stdout.splitlines() == [first.stdout.splitlines()[0], "0"]
     assert second.stderr == ""
+
+
+def test_a_known_program_is_not_lowered_again(folder, monkeypatch):
+    run_afresh()
+    monkeypatch.setattr(executables, "lower", None)
+    assert run_afresh() == (0, 1)

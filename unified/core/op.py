@@ -5,7 +5,7 @@ import functools
 import inspect
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import jax
 import numpy as np
@@ -51,6 +51,9 @@ class Op:
     An `internal` op is made only by the runtime or a pass, so no other context ever sees it.
     """
 
+    count: ClassVar[int] = 0  # of the ops made so far
+    built_in: ClassVar[int] = 0  # how many of them `import unified` made
+
     def __init__(
         self,
         name: str,
@@ -62,6 +65,7 @@ class Op:
     ) -> None:
         self.name, self.kernel, self.family = name, kernel, family
         self.outputs, self.kinds = outputs, kinds
+        self.number, Op.count = Op.count, Op.count + 1
         parameters = inspect.signature(kernel).parameters.values()
         self.inputs = tuple(p.name for p in parameters if p.kind < p.KEYWORD_ONLY)
         self.attributes = tuple(p.name for p in parameters if p.kind == p.KEYWORD_ONLY)

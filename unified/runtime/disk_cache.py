@@ -9,40 +9,46 @@ import hashlib
 import os
 import platform
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import jax
 import jaxlib.version
+import numpy as np
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
 from jax.stages import Compiled, Lowered
 
 from unified.core.monitoring import COMPILES, LOADS
+from unified.core.op import Op
+from unified.core.program import Program
+from unified.core.spec import TensorSpec
 
 MAX_BYTES = 512 << 20
+_PLAIN = {type(None), bool, int, float, complex, str, bytes, TensorSpec}
 _SUFFIX = ".executable"
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 _written: dict[Path, int] = {}  # bytes since each folder was last trimmed
 
 
-def compile_or_load(lowered: Lowered, options: dict[str, Any], devices: set[Any]) -> Compiled:
-    """Any trouble with the cache costs a compile, and nothing more."""
-    path = None
-    with contextlib.suppress(Exception):
-        # An entry names no device, so only those for the first one are kept.
-        if devices == {first := jax.devices()[0]} and (path := _entry(lowered, options)):
-            data = path.read_bytes()
-            if hashlib.sha256(data[_DIGEST_BYTES:]).digest() == data[:_DIGEST_BYTES]:
-                compiled = deserialize_and_load(
-                    data[_DIGEST_BYTES:],
-                    lowered.in_tree,
-                    lowered.out_tree,
-                    execution_devices=[first],
-                )
-                path.touch()  # trimming takes the least recently used
-                LOADS.increment()
-                return compiled
+def compile_or_load(
+    source: Any, lower: Callable[[], Lowered], counts: tuple[int, int], options: dict[str, Any]
+) -> Compiled:
+    """`source` is all that `lower` depends on, and `counts` are of the arguments and results.
+
+    Any trouble with the cache costs a compile, and nothing more.
+    """
+    path = _entry(source, options)
+    if compiled := _load(path, counts):
+        return compiled
+    lowered = lower()
+    text = lowered.as_text()
+    # A user's kernel is known only by what it lowers to. And it is lowering that loads LAPACK.
+    if not path or "custom_call" in text:
+        path = None if "callback" in text else _entry(text, options)  # an address in this process
+        if compiled := _load(path, counts):
+            return compiled
     COMPILES.increment()
     compiled = lowered.compile(options)
     if path:
@@ -51,20 +57,59 @@ def compile_or_load(lowered: Lowered, options: dict[str, Any], devices: set[Any]
     return compiled
 
 
-def _entry(lowered: Lowered, options: dict[str, Any]) -> Path | None:
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    name = os.environ.get("UNIFIED_CACHE_DIR", str(home / "unified"))
-    # An executable that came from JAX's own cache would be saved without its code.
-    if not name or jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
-        return None
-    folder = Path(name)
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    status, text = folder.stat(), lowered.as_text()
-    # A Python callback is an address in this process.
-    if status.st_uid != os.getuid() or status.st_mode & 0o022 or "callback" in text:
-        return None
-    key = repr((_machine(), os.environ.get("XLA_FLAGS"), options)) + text
-    return folder / (hashlib.sha256(key.encode()).hexdigest() + _SUFFIX)
+def _load(path: Path | None, counts: tuple[int, int]) -> Compiled | None:
+    with contextlib.suppress(Exception):
+        data = path.read_bytes() if path else b""
+        if path and hashlib.sha256(data[_DIGEST_BYTES:]).digest() == data[:_DIGEST_BYTES]:
+            trees = map(jax.tree.structure, [((0,) * counts[0], {}), [0] * counts[1]])
+            first = jax.devices()[:1]
+            compiled = deserialize_and_load(data[_DIGEST_BYTES:], *trees, execution_devices=first)
+            path.touch()  # trimming takes the least recently used
+            LOADS.increment()
+            return compiled
+    return None
+
+
+def _entry(source: Any, options: dict[str, Any]) -> Path | None:
+    with contextlib.suppress(Exception):
+        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        name = os.environ.get("UNIFIED_CACHE_DIR", str(home / "unified"))
+        # An executable that came from JAX's own cache would be saved without its code.
+        if not name or jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
+            return None
+        folder = Path(name)
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        status = folder.stat()
+        if status.st_uid == os.getuid() and not status.st_mode & 0o022:
+            settings = os.environ.get("XLA_FLAGS"), options, jax.config.values
+            key = repr((_machine(), _library(), settings, _portable(source)))
+            return folder / (hashlib.sha256(key.encode()).hexdigest() + _SUFFIX)
+    return None
+
+
+def _portable(x: Any) -> Any:
+    """In a form whose `repr` means the same in any process. It raises if there is none."""
+    if type(x) in _PLAIN or isinstance(x, np.dtype):
+        return x
+    if isinstance(x, tuple):
+        return tuple(map(_portable, x))
+    if isinstance(x, Program):
+        return _portable((x.input_specs, x.nodes, x.outputs))
+    if isinstance(x, Op) and x.number < Op.built_in:
+        return x.name, x.number
+    raise TypeError(x)
+
+
+# Read now: a file that is edited later is not the code that runs.
+_SOURCES = [
+    (path.name, (status := path.stat()).st_size, status.st_mtime_ns)
+    for path in sorted(Path(__file__).parents[1].rglob("*.py"))
+]
+
+
+@functools.cache
+def _library() -> str:
+    return hashlib.sha256(repr((_SOURCES, np.__version__)).encode()).hexdigest()
 
 
 @functools.cache

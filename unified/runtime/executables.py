@@ -8,10 +8,11 @@ from typing import Any, NamedTuple, TypeAlias
 import jax
 import numpy as np
 from jax.sharding import Sharding
+from jax.stages import Lowered
 
 from unified.core.devices import implied_device
 from unified.core.errors import OutOfMemoryError
-from unified.core.monitoring import LAUNCHES
+from unified.core.monitoring import COMPILES, LAUNCHES
 from unified.core.op import Attrs, Op
 from unified.core.program import Program
 from unified.core.spec import TensorSpec
@@ -49,7 +50,6 @@ def compile_program(
     """The first `donated` arguments give their memory to the first `donated` outputs."""
     devices = shardings.everywhere.device_set if shardings else {implied_device().jax_device}
     platform = next(iter(devices)).platform
-    lowered = lower(program, platform)
 
     def stretch(*arguments: Any) -> list[Any]:
         inputs: list[Any] = [None] * program.arity
@@ -59,16 +59,27 @@ def compile_program(
             else:
                 for position, value in enumerate(entry):
                     inputs[value] = jax.lax.index_in_dim(argument, position, keepdims=False)
-        return lowered(inputs)
+        return lower(program, platform)(inputs)
 
     options = _CPU_OPTIONS if platform == "cpu" else {}
     placing: dict[str, Any] = {}
     if shardings:
         placing = {"in_shardings": shardings.inputs, "out_shardings": list(shardings.outputs)}
-    with jax.enable_x64(True):
+
+    def lowered() -> Lowered:
         jitted = jax.jit(stretch, donate_argnums=range(donated), **placing)
-        lowering = jitted.lower(*[_abstract(program, entry) for entry in layout])
-        compiled = compile_or_load(lowering, options, devices)
+        return jitted.lower(*[_abstract(program, entry) for entry in layout])
+
+    with jax.enable_x64(True):
+        if devices == {jax.devices()[0]}:  # an entry on disk names no device
+            source, counts = (
+                (program, layout, donated, bool(shardings)),
+                (len(layout), len(program.outputs)),
+            )
+            compiled = compile_or_load(source, lowered, counts, options)
+        else:
+            COMPILES.increment()
+            compiled = lowered().compile(options)
     if platform == "cpu":
         _check_memory(compiled)
     return compiled

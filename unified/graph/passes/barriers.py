@@ -22,6 +22,7 @@ BARRIER = Op("barrier", lambda x: barrier(x), internal=True)
 
 _LARGE = 1 << 16  # elements
 _DEPTH_IF_LARGE, _DEPTH_IF_SMALL = 3, 7  # one more small kernel costs more than a few ops
+_DEEPEST = 32  # the time to compile one fused chain grows faster than its length squared
 _FREE = (RESHAPE, BROADCAST, SLICE, ASTYPE)
 
 
@@ -40,7 +41,7 @@ def stop_recomputation(program: Program) -> Program:
         shared = sum(user is not None for user in used_by[node.outputs[0]]) > 1
         size = new.specs[first].size
         limit = _DEPTH_IF_LARGE if size >= _LARGE else _DEPTH_IF_SMALL
-        costly = shared and depth[first] >= limit and size > 1
+        costly = depth[first] >= _DEEPEST or (shared and depth[first] >= limit and size > 1)
         # A pool would be fused into the transposes inside the next convolution.
         return [new(BARRIER, first) if costly or node.op in (MAX_POOL, UNPOOL) else first, *others]
 

@@ -97,6 +97,8 @@ def _zeros(new: Rewriter, like: TensorSpec, axis: int, size: int) -> list[int]:
 
 def _merge_reductions(new: Rewriter, terms: list[int]) -> list[int]:
     """Many small products, or sums, over their first axis are one over the joined operands."""
+    if len(terms) >= _MANY:
+        terms = [_with_unit_axis(new, term) for term in terms]
     alike: dict[Any, list[int]] = collections.defaultdict(list)
     for position, term in enumerate(terms):
         node = new.maker(term, CONTRACT, SUM)
@@ -113,6 +115,16 @@ def _merge_reductions(new: Rewriter, terms: list[int]) -> list[int]:
             operands = [new(CONCAT, *column, axis=0) for column in columns]
             merged += new.emit(nodes[0].op, operands, nodes[0].attrs)
     return merged
+
+
+def _with_unit_axis(new: Rewriter, term: int) -> int:
+    """An outer product, as from a layer with no batch, is a sum over an axis of size 1."""
+    node = new.maker(term, CONTRACT)
+    if not node or set(node.attrs[0][0]) & set(node.attrs[0][1]):
+        return term
+    x, y, out = node.attrs[0]
+    operands = [new(RESHAPE, value, shape=(1, *new.shape(value))) for value in node.inputs]
+    return new(CONTRACT, *operands, labels=("_" + x, "_" + y, out))
 
 
 def _reduces_first_axis(node: Node) -> bool:
