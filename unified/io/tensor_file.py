@@ -9,7 +9,6 @@ import io
 import json
 import os
 import re
-import threading
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -91,8 +90,8 @@ class TensorFile:
 
     def __init__(self, path: PathLike, local_copy: bool = False) -> None:
         current.context.notify(PYTHON_EFFECT, "reads a file")
-        self.path, self._lock = path, threading.Lock()
-        self._file = open_to_read(path, local_copy)
+        self.path, self._file = path, open_to_read(path, local_copy)
+        self._is_local = isinstance(self._file, io.BufferedReader) and hasattr(os, "preadv")
         try:
             self._read_header()
         except BaseException:
@@ -185,15 +184,17 @@ class TensorFile:
                     checksum = zlib.crc32(block.data, checksum)
             return expected in (None, checksum)
 
-        if damaged := [name for name, whole in _in_threads(is_whole, names).items() if not whole]:
+        # In the file's order, or the few blocks that a remote file caches are fetched again.
+        names = sorted(names, key=self._spans.__getitem__)
+        whole = _in_threads(is_whole, names) if self._is_local else {x: is_whole(x) for x in names}
+        if damaged := [name for name in names if not whole[name]]:
             raise FormatError(f"{self.path} is corrupt: the data of {listed(damaged)} has changed")
 
     def _read_into(self, block: Any, position: int) -> int:
-        if isinstance(self._file, io.BufferedReader) and hasattr(os, "preadv"):
+        if self._is_local:
             return os.preadv(self._file.fileno(), [block], position)  # threads need not take turns
-        with self._lock:
-            self._file.seek(position)
-            return self._file.readinto(block)  # type: ignore[attr-defined]
+        self._file.seek(position)
+        return self._file.readinto(block)  # type: ignore[attr-defined]
 
 
 def _in_threads(function: Callable[[str], Any], names: Iterable[str]) -> dict[str, Any]:
