@@ -84,6 +84,28 @@ def test_a_long_run_keeps_nothing(traced, logging):
     assert blocks < 1500 and arrays <= 0 and counts["compiles"] == 0
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="the limit is Linux's")
+def test_executables_are_dropped_before_memory_mappings_run_out():
+    source = """
+from tests.stress.training import Run, states_of
+from unified.runtime import mappings
+
+run = Run(traced=True)
+expected = states_of(Run(), 8)[-1]
+for _ in range(4):
+    run.step()
+allowed = mappings.in_use() + 100
+mappings.limit, mappings._OPS_BETWEEN_COUNTS = lambda: allowed * 4 // 3, 1
+counts = []
+for rows in range(10, 18):
+    Run(rows=rows).step()
+    counts.append(mappings.in_use())
+print(max(counts) < allowed + 150, counts != sorted(counts))
+print((states_of(run, 4)[-1] == expected).all())
+"""
+    assert run_python("-c", source).split() == ["True"] * 3
+
+
 def test_every_memoised_function_has_a_bound():
     ours = [
         x

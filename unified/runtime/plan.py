@@ -3,6 +3,7 @@
 import functools
 import itertools
 import sys
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from unified.core.devices import Device, implied_device
 from unified.core.dtypes import NUMBER_KINDS, DType
 from unified.core.monitoring import LAUNCHES
 from unified.core.op import taker
-from unified.runtime import checks
+from unified.runtime import checks, mappings
 from unified.runtime.executables import Executable, Shardings, compile_program, run_op_by_op
 from unified.runtime.interrupts import EARLY_LAUNCHES, frameless, uninterrupted
 from unified.runtime.placement import bring
@@ -150,6 +151,9 @@ class Plan:
         return held
 
     def _compile(self, held: tuple[int, ...], layouts: Any) -> tuple[Executable, Any]:
+        if mappings.running_out(len(self.program.nodes)):
+            _drop_executables()
+        _compiled[id(self)] = self
         donated = [old for old in self.donors if old not in held]
         arrays = list(dict.fromkeys(donated + self._arrays))
         value = {position: value for value, position in enumerate(self._used)}
@@ -167,6 +171,17 @@ class Plan:
         self._early = EARLY_LAUNCHES if donated else self._early
         self._variants[held, layouts] = variant
         return variant
+
+
+_compiled: weakref.WeakValueDictionary[int, Plan] = weakref.WeakValueDictionary()
+
+
+def _drop_executables() -> None:
+    """Those that are still needed come back from the cache on disk."""
+    compile_program.cache_clear()
+    for reference in _compiled.valuerefs():
+        if plan := reference():
+            plan._variants.clear()
 
 
 def _heirs(replaced: Sequence[int | None]) -> dict[int, int]:
