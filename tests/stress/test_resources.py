@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import inspect
 import sys
 
 import jax
@@ -113,8 +114,9 @@ def test_every_memoised_function_has_a_bound():
         if type(x) is type(functools.cache(len))
         and str(x.__module__).startswith((un.__name__, gr.__name__))
     ]
-    unbounded = {x.__name__ for x in ours if x.cache_parameters()["maxsize"] is None}
-    assert len(ours) > 20 and unbounded == {"processor", "_machine"}  # by device, and just one
+    keyed = [x for x in ours if inspect.signature(x).parameters]
+    unbounded = {x.__name__ for x in keyed if x.cache_parameters()["maxsize"] is None}
+    assert len(ours) > 20 and unbounded == {"processor"}  # it has an entry for each device
 
 
 def test_a_process_ends_with_work_queued_and_workers_running():
