@@ -9,7 +9,7 @@ from unified.core.errors import DTypeError
 from unified.core.tensor import Tensor
 from unified.nn.module import ByParameter, Module, as_module
 
-_ITERATED = (GeneratorType, type({}.values()))
+_ITERATED: Any = (GeneratorType, type({}.values()))
 
 
 class Sources:
@@ -18,6 +18,7 @@ class Sources:
     def __init__(self, sources: Any) -> None:
         if isinstance(sources, _ITERATED):
             sources = list(sources)
+        self._structure: nest.Structure
         items, self._structure = (
             ([sources], None) if isinstance(sources, Module) else nest.flatten(sources)
         )

@@ -61,9 +61,11 @@ def _load(path: Path | None, counts: tuple[int, int]) -> Compiled | None:
     with contextlib.suppress(Exception):
         data = path.read_bytes() if path else b""
         if path and hashlib.sha256(data[_DIGEST_BYTES:]).digest() == data[:_DIGEST_BYTES]:
-            trees = map(jax.tree.structure, [((0,) * counts[0], {}), [0] * counts[1]])
+            takes, gives = map(jax.tree.structure, [((0,) * counts[0], {}), [0] * counts[1]])
             first = jax.devices()[:1]
-            compiled = deserialize_and_load(data[_DIGEST_BYTES:], *trees, execution_devices=first)
+            compiled = deserialize_and_load(
+                data[_DIGEST_BYTES:], takes, gives, execution_devices=first
+            )
             path.touch()  # trimming takes the least recently used
             LOADS.increment()
             return compiled

@@ -26,7 +26,7 @@ Layout: TypeAlias = tuple[int | tuple[int, ...], ...]
 
 _MOVING = {SLICE: MOVING_SLICE, UNSLICE: MOVING_UNSLICE}
 _OFFSET = TensorSpec((), np.int32)
-_CPU_OPTIONS = {
+_CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
     # YNNPACK for products and reductions, but not for convolutions: Eigen's are up to 3x faster.
     "xla_cpu_experimental_ynn_fusion_type": (
