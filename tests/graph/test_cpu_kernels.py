@@ -143,6 +143,16 @@ def test_running_totals_and_their_gradient(shape, axis):
     assert_close(through("cumulative_sum cumulative_prod", totals, x), expected, 2e-7)
 
 
+@pytest.mark.parametrize("shape", [(130, 131), (2**20 + 3,)])
+def test_running_sums_of_finite_rows(shape):
+    def totals(x):
+        return un.cumsum(x, -1), gr.grad(lambda y: (un.cumsum(y, -1) * x).sum())(x)
+
+    x = 1 + normal(*shape) / 100
+    expected = x.cumsum(-1, float), x[..., ::-1].cumsum(-1, float)[..., ::-1]
+    assert_close(through("cumulative_sum", totals, x), expected, 1e-6)
+
+
 def test_running_sums_of_integers_are_exact():
     x = np.arange(LARGE + 1) + 2**45
     assert np.array_equal(*through("cumulative_sum", un.cumsum, x), x.cumsum())

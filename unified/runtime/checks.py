@@ -18,8 +18,11 @@ def passes(buffer: Any, attrs: Attrs) -> bool:
     values = np.asarray(buffer)
     if not values.size:
         return True
-    # argmin and argmax are several times quicker to call than min and max.
-    if low <= values.item(values.argmin()) and values.item(values.argmax()) < high:
+    if values.size < 4096:  # argmin is several times quicker to call, but may copy the array
+        least, most = values.item(values.argmin()), values.item(values.argmax())
+    else:
+        least, most = int(values.min()), int(values.max())
+    if low <= least and most < high:
         return True
     return allowed is not None and bool(
         (((low <= values) & (values < high)) | (values == allowed)).all()

@@ -1,5 +1,6 @@
 """Running totals as a loop that advances many lines at once; XLA's tree makes several passes."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -7,11 +8,17 @@ import jax
 import jax.numpy as jnp
 
 from unified.core.dtypes import FLOAT, KINDS, float64, promote
-from unified.graph.passes.cpu_kernels.alternative import alternative, is_large
+from unified.graph.passes.cpu_kernels.alternative import (
+    Use,
+    alternative,
+    is_large,
+    is_large_float32,
+)
 from unified.ops.cumulative import CUMPROD, CUMSUM
 
 _LANES = 64  # fewer lines do not fill the vector units
 _BLOCK = 256
+_TRIANGLE = 64
 
 Combine = Callable[[Any, Any], Any]
 
@@ -49,7 +56,35 @@ def _running(combine: Any, unit: int, x: Any, axis: int, reverse: bool) -> Any:
     return jnp.moveaxis(result[..., :size], -1, axis)
 
 
+def _by_products(x: Any, *, axis: int, reverse: bool) -> Any:
+    """Along the last axis, the totals within each block are a product with a triangle of ones."""
+    before, size = [(0, 0)] * axis, x.shape[-1]
+    blocks = jnp.pad(x, [*before, (0, -size % _TRIANGLE)]).reshape(*x.shape[:-1], -1, _TRIANGLE)
+    totals = _running(jnp.add, 0, blocks.sum(-1).astype(float64), -1, reverse)
+    shifted = jnp.pad(totals, [*before, (1, 1)]).astype(x.dtype)
+    starts = shifted[..., 2:] if reverse else shifted[..., :-2]
+
+    def finite() -> Any:
+        ones = jnp.tri(_TRIANGLE, dtype=x.dtype)
+        within = jnp.dot(
+            blocks.reshape(-1, _TRIANGLE), ones if reverse else ones.T, precision="highest"
+        )
+        result = within.reshape(blocks.shape) + starts[..., None]
+        return result.reshape(*x.shape[:-1], -1)[..., :size]
+
+    # An infinity times the triangle's zeros would spoil the totals before it.
+    careful = functools.partial(_running, jnp.add, 0, x, axis, reverse)
+    return jax.lax.cond(jnp.isfinite(shifted).all(), finite, careful)
+
+
+def _has_long_rows(use: Use) -> bool:
+    shape = use.inputs[0].shape
+    is_last = use.attrs["axis"] == len(shape) - 1
+    return is_large_float32(use) and is_last and shape[-1] >= 2 * _TRIANGLE
+
+
 ALTERNATIVES = [
+    alternative(CUMSUM, _has_long_rows, _by_products),
     alternative(
         CUMSUM, is_large, lambda x, *, axis, reverse: _running(jnp.add, 0, x, axis, reverse)
     ),
