@@ -99,3 +99,28 @@ def test_a_large_reduction_keeps_nan(name):
     x = np.ones((2, 8192), np.float32)
     x[0, 1234] = np.nan
     np.testing.assert_array_equal(getattr(un, name)(x, 1).numpy(), [np.nan, 1])
+
+
+def test_elementwise_ops_on_short_rows_run_flat_from_end_to_end():
+    def update(p, g):
+        return (p - 0.1 * g / un.sqrt(g * g + 1)) * p[0]  # the last one broadcasts
+
+    assert optimized_ops(update, (40, 30, 3, 3), (40, 30, 3, 3))["reshape"] == 3
+    assert optimized_ops(update, (40, 270), (40, 270))["reshape"] == 0
+
+
+def test_a_weighted_sum_of_large_slices_is_a_product():
+    ops = optimized_ops(lambda w, x: (x * w).sum(0, keepdims=True), (5, 1, 1), (5, 200, 70))
+    assert (ops["matmul"], ops["sum"]) == (1, 0)
+    assert optimized_ops(lambda w, x: (x * w).sum(0), (5, 1, 70), (5, 200, 70))["matmul"] == 0
+
+
+def test_outer_products_of_a_loop_are_one_product_and_long_chains_are_cut():
+    def chain(w, *xs):
+        return sum(un.tanh(nn.linear(x, w)) for x in xs)
+
+    ops = optimized_ops(
+        lambda w, *xs: gr.grad(lambda w: chain(w, *xs).sum())(w), (2, 3), *[(3,)] * 6
+    )
+    assert ops["matmul"] + ops["cpu_matmul"] == 6 + 1
+    assert optimized_ops(lambda *xs: sum(xs), *[(2,)] * 70)["barrier"] == 2

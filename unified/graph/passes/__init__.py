@@ -8,14 +8,18 @@ from unified.graph.passes.cpu_kernels import use_cpu_kernels
 from unified.graph.passes.layout import sink_transposes
 from unified.graph.passes.loops import defer_products
 from unified.graph.passes.products import store_left_operands
+from unified.graph.passes.rows import flatten_short_rows
 from unified.graph.passes.sums import merge_sums
+from unified.graph.passes.weighting import contract_weighted_sums
 
 PASSES = (defer_products, sink_transposes, merge_sums)
 CPU_PASSES = (
     order_blocking_ops,
+    contract_weighted_sums,
     use_cpu_kernels,
     store_left_operands,
     split_broadcasts,
+    flatten_short_rows,
     stop_recomputation,
 )
 
