@@ -208,3 +208,11 @@ for solve in [un.linalg.solve] * 50 + [un.vmap(un.linalg.solve)] * 50:
 
 def test_independent_solves_do_not_hang_on_two_cores():
     subprocess.run([sys.executable, "-c", INDEPENDENT_SOLVES], check=True, timeout=60)
+
+
+@pytest.mark.parametrize("formula", ["ab,bc->ac", "ab,cb->ca", "a,b->ab", "a,a->", "abc,adc->dab"])
+def test_tiny_products(formula):
+    sizes = dict(zip("abcd", (2, 3, 4, 5), strict=True))
+    x, y = (normal(*map(sizes.get, own), dtype=float) for own in formula.split("->")[0].split(","))
+    actual = through("matmul", lambda x, y: un.einsum(formula, x, y), x, y + 1)
+    assert_close(*actual, np.einsum(formula, x, y + 1), 1e-12)

@@ -27,7 +27,7 @@ def optimized_ops(function, *shapes):
             jax.jit(lambda xs, p=p: p.interpret(Op.lower, xs))(inputs) for p in (optimized, plain)
         ]
     assert_close(*map(tuple, results), 1e-10)
-    return collections.Counter(node.op.name for node in optimized.nodes)
+    return collections.Counter(node.op.name.removeprefix("cpu_") for node in optimized.nodes)
 
 
 def gradient_of(function):
@@ -122,5 +122,5 @@ def test_outer_products_of_a_loop_are_one_product_and_long_chains_are_cut():
     ops = optimized_ops(
         lambda w, *xs: gr.grad(lambda w: chain(w, *xs).sum())(w), (2, 3), *[(3,)] * 6
     )
-    assert ops["matmul"] + ops["cpu_matmul"] == 6 + 1
+    assert ops["matmul"] == 6 + 1
     assert optimized_ops(lambda *xs: sum(xs), *[(2,)] * 70)["barrier"] == 2
