@@ -459,7 +459,7 @@ def test_a_weights_gradient_is_one_product_after_the_loop(length):
     normal = np.random.default_rng(0).normal
     inputs = [normal(size=shape) for shape in [(4, 4), (6, 4), (2, 4), (length, 2, 6)]]
     graph = un.function(gr.grad(loss, (0, 1))).graph(*inputs)
-    assert [node.op.name for node in optimize(graph.program, "cpu").nodes].count("matmul") == 2
+    assert [node.op.name for node in optimize(graph.program, "gpu").nodes].count("matmul") == 2
     w, v, h, xs = map(un.asarray, inputs)
     with gr.Tape() as tape:
         tape.watch([w, v])

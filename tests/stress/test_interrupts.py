@@ -166,6 +166,15 @@ def test_no_block_stays_open(name):
         assert_close(call().numpy(), expected)
 
 
+def test_an_op_that_cannot_join_the_queue_leaves_nothing_in_it():
+    x, y = un.asarray([1.0, 2.0, 3.0]), un.asarray(5.0)
+    assert [float(x[0]), float(x[1])] == [1, 2]  # from now on, the offset is an input
+    for at in range(interrupted(lambda: x[2], None)):
+        un.sync()
+        interrupted(lambda: x[2], at)
+        assert_close(y * 2 + x, [11.0, 12, 13])
+
+
 def test_a_tape_that_cannot_start_is_not_left_open():
     class Failing(un.AbstractContext):
         def cut(self):

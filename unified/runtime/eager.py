@@ -105,10 +105,10 @@ class EagerContext(RootContext):
                     if step.checks or not self.fuse:
                         self._after_step()
                     return outputs
-            except BaseException:
+                queue.rewind()
+            except BaseException:  # also Ctrl-C in that rewind
                 queue.rewind()
                 raise
-            queue.rewind()
         return self._execute_otherwise(key, inputs)
 
     def call(self, program: Program, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
