@@ -45,12 +45,7 @@ class Tape(Recorder):
         """
         self._check(unconnected)
         wanted, targets, seeds = Sources(sources), [], []
-        is_one = type(target) is Tensor
-        for x, seed in (
-            [(target, output_gradients)]
-            if is_one
-            else pairs(target, output_gradients, "output_gradients")
-        ):
+        for x, seed in pairs(target, output_gradients, "output_gradients"):
             x = self._target(x)
             if seed is not None:
                 seed = beside(seed, x)

@@ -18,7 +18,8 @@ def pairs(
     """
     leaves, structure = nest.flatten(values)
     if structure is None or whole(given):
-        yield from ((leaf, given) for leaf in leaves)
+        for leaf in leaves:
+            yield leaf, given
         return
     if isinstance(values, Mapping) and isinstance(given, Mapping):
         fits = values.keys() == given.keys()

@@ -8,6 +8,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from unified.core import nest
+from unified.core.context import AbstractContext
 from unified.core.convert import TensorLike
 from unified.core.errors import ArgumentError
 from unified.core.op import taker
@@ -163,15 +164,18 @@ class Graph:
 
     def replay(self, arguments: Sequence[Tensor]) -> Any:
         """Run in the current context, on arguments that are known to fit."""
-        context = current.context
+        return self.run_line(self.line_up(current.context, arguments))
+
+    def line_up(self, context: AbstractContext, arguments: Sequence[Tensor]) -> list[Tensor]:
+        """All that comes before the program's outputs."""
         line = [*arguments, *context.read(self.reads)] if self.reads else [*arguments]
         line += self.captures
         for function, argument, spec in self.host_calls:
             line.append(context.on_host(function, line[argument], spec))
-        return self.run_line(line)
+        return line
 
     def run_line(self, line: list[Tensor]) -> Any:
-        """The rest of a replay, once all that comes before the program's outputs is lined up."""
+        """The rest of a replay, after `line_up`."""
         context, inputs = current.context, self.take_inputs(line)
         if self.program.has_effects:
             self._run_in_stages(inputs, line)

@@ -93,7 +93,8 @@ class Checkpoints:
             raise DTypeError("a number or tensor cannot be restored in place; put it in a dict")
         steps = self.steps() if not distributed.process_index() else []
         last = distributed.from_first_process(max(steps, default=-1))
-        steps = steps or [old for old in self.steps() if old <= last]
+        if distributed.process_index():  # the first has finished its saves by now
+            steps = [old for old in self.steps() if old <= last]
         if last >= 0 and last not in steps:
             raise ArgumentError(f"this process cannot see {self.path(last)}; share the directory")
         if step is None and not steps:

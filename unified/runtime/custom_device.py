@@ -49,9 +49,9 @@ class CustomDevice(Device):
         copy = _underneath(self.copy_from, _plain(x))
         return self._checked("copy_from", [copy], (x.spec,), None)[0]
 
-    def run(self, context: Any, op: Op, inputs: Sequence[Tensor], attrs: Attrs) -> list[Tensor]:
+    def run(self, op: Op, inputs: Sequence[Tensor], attrs: Attrs) -> list[Tensor]:
         specs = op.infer(tuple([x.spec for x in inputs]), attrs)
-        outputs = _underneath(self.execute, op, list(map(_plain, inputs)), attrs, context=context)
+        outputs = _underneath(self.execute, op, list(map(_plain, inputs)), attrs)
         return self._checked(op.name, outputs, specs, self)
 
     def put(self, buffer: Any, spec: TensorSpec) -> Any:
@@ -70,7 +70,7 @@ def _plain(x: Tensor) -> Tensor:
     return Tensor(x.spec, x.computed())
 
 
-def _underneath(function: Callable[..., Any], *args: Any, context: Any = None) -> Any:
+def _underneath(function: Callable[..., Any], *args: Any) -> Any:
     """Call it with no tape, trace or default device in the way."""
     with Setting(device=None):
-        return unwatched(contexts(context)[-1], function, *args)
+        return unwatched(contexts()[-1], function, *args)

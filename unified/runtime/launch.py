@@ -23,9 +23,7 @@ _MAX_LAUNCHES = 64  # of one graph: one for each mix of inputs on the host, on t
 
 def launch_graph(context: Any, graph: Graph, arguments: Sequence[Tensor]) -> Any:
     """The graph's result. The caller holds the lock of the context, whose queue is empty."""
-    line = [*arguments, *map(_VALUE, graph.reads), *graph.captures]
-    for function, argument, spec in graph.host_calls:
-        line.append(context.on_host(function, line[argument], spec))
+    line = graph.line_up(context, arguments)
     buffers = list(map(_BUFFER, graph.take_inputs(line)))
     types = tuple(map(type, buffers))
     try:

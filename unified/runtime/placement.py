@@ -48,7 +48,7 @@ def execute_placed(
         return context.execute(op, inputs, attrs, Route(_base(target or x.place), [target]))
     place = _common(op, places) or default
     if isinstance(place, CustomDevice):
-        return place.run(context, op, inputs, attrs)
+        return place.run(op, inputs, attrs)
     count = len(op.infer(tuple([x.spec for x in inputs]), attrs))
     return context.execute(op, inputs, attrs, Route(_base(place), [place] * count))
 

@@ -21,14 +21,13 @@ def composite(function: Callable[..., Result]) -> Callable[..., Result]:
     """
 
     @functools.lru_cache(maxsize=512, typed=True)
-    def runner(*key: Any, **options: Any) -> Callable[[list[Tensor]], Any]:
-        specs = key[2:]  # after the thread's modes
+    def runner(modes: Any, /, *specs: Any, **options: Any) -> Callable[[list[Tensor]], Any]:
         return _runner(trace(functools.partial(function, **options), specs))
 
     @functools.wraps(function)
     def replay(*inputs: Any, **options: Any) -> Any:
         tensors: list[Any] = []
-        key: list[Any] = [current.float_dtype, current.autocast]
+        key: list[Any] = [current.modes()]
         for x in inputs:
             if x is None:
                 key.append(None)

@@ -40,29 +40,35 @@ def _wide(x: Any) -> Any:
     return promote(x.dtype, float64) if KINDS[x.dtype] >= FLOAT else x.dtype
 
 
+def _in_blocks(x: Any, length: int, unit: int) -> Any:
+    padding = [*[(0, 0)] * (x.ndim - 1), (0, -x.shape[-1] % length)]
+    return jnp.pad(x, padding, constant_values=unit).reshape(*x.shape[:-1], -1, length)
+
+
+def _shifted(totals: Any, unit: int, reverse: bool) -> Any:
+    """What each block starts from: the total up to the block before it."""
+    padded = jnp.pad(totals, [*[(0, 0)] * (totals.ndim - 1), (1, 1)], constant_values=unit)
+    return padded[..., 2:] if reverse else padded[..., :-2]
+
+
 def _running(combine: Any, unit: int, x: Any, axis: int, reverse: bool) -> Any:
     size = x.shape[axis]
     if x.size // size >= _LANES or size <= 4 * _BLOCK:
         return _looped(combine, unit, x, axis, reverse)
     # Blocks of a long line become lines, each starting from the total of the blocks before it.
     x = jnp.moveaxis(x, axis, -1)
-    before = [(0, 0)] * (x.ndim - 1)
-    blocks = jnp.pad(x, [*before, (0, -size % _BLOCK)], constant_values=unit)
-    blocks = blocks.reshape(*x.shape[:-1], -1, _BLOCK)
+    blocks = _in_blocks(x, _BLOCK, unit)
     totals = _running(combine, unit, combine.reduce(blocks.astype(_wide(x)), -1), -1, reverse)
-    shifted = jnp.pad(totals, [*before, (1, 1)], constant_values=unit)
-    starts = shifted[..., 2:] if reverse else shifted[..., :-2]
+    starts = _shifted(totals, unit, reverse)
     result = _looped(combine, unit, blocks, -1, reverse, starts).reshape(*x.shape[:-1], -1)
     return jnp.moveaxis(result[..., :size], -1, axis)
 
 
 def _by_products(x: Any, *, axis: int, reverse: bool) -> Any:
     """Along the last axis, the totals within each block are a product with a triangle of ones."""
-    before, size = [(0, 0)] * axis, x.shape[-1]
-    blocks = jnp.pad(x, [*before, (0, -size % _TRIANGLE)]).reshape(*x.shape[:-1], -1, _TRIANGLE)
-    totals = _running(jnp.add, 0, blocks.sum(-1).astype(float64), -1, reverse)
-    shifted = jnp.pad(totals, [*before, (1, 1)]).astype(x.dtype)
-    starts = shifted[..., 2:] if reverse else shifted[..., :-2]
+    blocks, size = _in_blocks(x, _TRIANGLE, 0), x.shape[-1]
+    totals = _running(jnp.add, 0, blocks.sum(-1).astype(float64), -1, reverse).astype(x.dtype)
+    starts = _shifted(totals, 0, reverse)
 
     def finite() -> Any:
         ones = jnp.tri(_TRIANGLE, dtype=x.dtype)
@@ -74,7 +80,7 @@ def _by_products(x: Any, *, axis: int, reverse: bool) -> Any:
 
     # An infinity times the triangle's zeros would spoil the totals before it.
     careful = functools.partial(_running, jnp.add, 0, x, axis, reverse)
-    return jax.lax.cond(jnp.isfinite(shifted).all(), finite, careful)
+    return jax.lax.cond(jnp.isfinite(totals).all(), finite, careful)
 
 
 def _has_long_rows(use: Use) -> bool:
