@@ -2,6 +2,7 @@
 
 import _thread
 import collections
+import contextlib
 import functools
 import gc
 import os
@@ -190,7 +191,8 @@ def test_a_tape_that_cannot_start_is_not_left_open():
 def test_a_real_signal_during_a_launch(traced, request):
     """Nearly all of these steps' time is in the launch, which has taken the old weights."""
     run, twin = (Run(x, width=512, rows=512) for x in (traced, False))
-    run.step()
+    for _ in range(3):  # tracing frees programs, and Python drops a signal in their callbacks
+        run.step()
     gc.disable()  # a signal that meets a collection is dropped in JAX's callback
     request.addfinalizer(gc.enable)
     delays = random.Random(0)
@@ -204,3 +206,34 @@ def test_a_real_signal_during_a_launch(traced, request):
             timer.join()
             assert np.isfinite(run.state()).all()
     assert_close(run.state(), states_of(twin, run.steps)[-1], 1e-4)
+
+
+@pytest.mark.parametrize("tracing", [1, 2], ids=["for its shape", "to compile it"])
+def test_a_signal_is_not_swallowed_while_jax_traces(tracing):
+    calls = []
+
+    def kernel(x):
+        calls.append(x)
+        with contextlib.suppress(BaseException):  # as `lax.broadcast_shapes` does
+            if len(calls) == tracing:
+                signal.raise_signal(signal.SIGINT)
+        return x + 1
+
+    op, x = un.define_op(f"swallowing{tracing}", kernel), un.asarray([1.0])
+    with pytest.raises(KeyboardInterrupt):
+        op(x).item()
+    with un.counters() as counts:
+        assert op(x).item() == 2
+    assert counts["compiles"] == 2 - tracing  # one that was finished is kept
+
+
+def test_a_third_signal_stops_a_kernel_that_hangs():
+    signals = []
+
+    def kernel(x):
+        for _ in range(10):
+            signals.append(signal.raise_signal(signal.SIGINT))
+
+    with pytest.raises(KeyboardInterrupt):
+        un.define_op("hanging", kernel)(un.asarray([1.0]))
+    assert len(signals) == 2

@@ -66,7 +66,19 @@ def test_they_share_the_default_generator(traced):
     assert together(work) == [True] * THREADS
 
 
-@pytest.mark.parametrize("draw", [lambda: un.random.normal(4), lambda: nn.Linear(1, 4).bias])
+DRAWS = {
+    "plain": lambda: un.random.normal(4),
+    "initial weights": lambda: nn.Linear(1, 4).bias,
+    "dropout": lambda: nn.dropout(un.ones(100)),
+    "replayed": un.function(lambda: un.random.normal(4)),
+    "in a loop": lambda: un.scan(
+        lambda x, _: (x + un.random.normal(4), None), un.zeros(4), length=2
+    )[0],
+    "in a branch": lambda: un.cond(True, lambda: un.random.normal(4), lambda: un.zeros(4)),
+}
+
+
+@pytest.mark.parametrize("draw", DRAWS.values(), ids=DRAWS)
 def test_no_two_draw_the_same_numbers(draw):
     draws = together(lambda i: [draw().numpy().tobytes() for _ in range(50)])
     assert len({x for own in draws for x in own}) == 50 * THREADS

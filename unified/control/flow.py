@@ -18,7 +18,7 @@ from unified.core.program import Program
 from unified.core.spec import TensorSpec, spec_of
 from unified.core.symbolic import as_integer
 from unified.core.tensor import Tensor
-from unified.core.variable import Variable
+from unified.core.variable import Variable, turn_for
 from unified.ops.checks import check
 from unified.ops.creation import astype
 from unified.ops.shape import reshape
@@ -53,8 +53,9 @@ def cond(
         body.program(body.parameters + outside, [*tensors, *written])
         for body, tensors in zip(bodies, results, strict=True)
     )
-    outputs = run_cond(predicate, first, second, [*inputs.values(), *_values(outside)])
-    _assign(written, outputs[len(results[0]) :])
+    with turn_for(written, first.has_effects or second.has_effects):
+        outputs = run_cond(predicate, first, second, [*inputs.values(), *_values(outside)])
+        _assign(written, outputs[len(results[0]) :])
     return returned[0].nested(outputs)
 
 
@@ -93,9 +94,10 @@ def scan(
     program = loop.program(
         [*loop.parameters, *loop.written, *loop.extras], [*loop.results, *loop.written, *loop.ys]
     )
-    state = loop.initial + _values(loop.written)
-    outputs = run_scan(program, state, stacks, _values(loop.fixed), length, bool(reverse))
-    _assign(loop.written, outputs[len(loop.initial) :])
+    with turn_for(loop.written, program.has_effects):
+        state = loop.initial + _values(loop.written)
+        outputs = run_scan(program, state, stacks, _values(loop.fixed), length, bool(reverse))
+        _assign(loop.written, outputs[len(loop.initial) :])
     return carry.nested(outputs), loop.returned.nested(outputs[len(state) :])
 
 
@@ -122,11 +124,13 @@ def while_loop(
     program = loop.program(
         [*loop.extras, *loop.parameters, *loop.written], [*loop.ys, *loop.results, *loop.written]
     )
-    state = [goes_on(carry.nested(loop.initial)), *loop.initial, *_values(loop.written)]
-    going, *outputs = run_while(program, state, _values(loop.fixed), max_steps)
-    if max_steps is not None:
-        check(~going, f"while_loop's test still holds after max_steps={max_steps} steps")
-    _assign(loop.written, outputs[len(loop.initial) :])
+    going = goes_on(carry.nested(loop.initial))
+    with turn_for(loop.written, program.has_effects):
+        state = [going, *loop.initial, *_values(loop.written)]
+        going, *outputs = run_while(program, state, _values(loop.fixed), max_steps)
+        if max_steps is not None:
+            check(~going, f"while_loop's test still holds after max_steps={max_steps} steps")
+        _assign(loop.written, outputs[len(loop.initial) :])
     return carry.nested(outputs)
 
 

@@ -11,6 +11,7 @@ from unified.core import dtypes
 from unified.core.devices import copy_to, implied_device
 from unified.core.dtypes import COMPLEX, FLOAT, INTEGER, KINDS, NUMBER_KINDS, DType
 from unified.core.errors import ArgumentError, DTypeError, ShapeError
+from unified.core.interrupts import uninterrupted
 from unified.core.spec import TensorSpec, spec_of
 from unified.core.symbolic import FORMULAS
 from unified.core.tensor import Tensor
@@ -198,5 +199,10 @@ def to_device_memory(buffer: Any) -> Any:
     """A NumPy buffer as a JAX array, for values that many launches will read."""
     if type(buffer) is not np.ndarray or buffer.size == 1:  # so importing starts no backend
         return buffer
+    return device_put(buffer)
+
+
+@uninterrupted
+def device_put(array: NDArray[Any]) -> jax.Array:
     with jax.enable_x64(True):
-        return jax.device_put(buffer)
+        return jax.device_put(array)

@@ -14,6 +14,7 @@ from unified.core.convert import TensorLike, as_tensor
 from unified.core.dtypes import KIND_NAMES
 from unified.core.errors import DTypeError, Error, ShapeError
 from unified.core.inference import infer_with_sizes, sizes_in
+from unified.core.interrupts import uninterrupted
 from unified.core.spec import TensorSpec, spec_of
 from unified.core.tensor import Tensor
 from unified.core.thread import current
@@ -114,6 +115,7 @@ class Op:
 
 
 @functools.lru_cache(maxsize=16384)
+@uninterrupted
 def _infer(op: Op, specs: tuple[TensorSpec, ...], attrs: Attrs) -> tuple[TensorSpec, ...]:
     for spec in specs:
         if spec.kind not in op.kinds:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+import threading
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Self
 
 import jax.numpy as jnp
@@ -107,3 +109,19 @@ class Variable(Tensor):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.numpy(), self.trainable)
+
+
+class SharedVariable(Variable):
+    """One that threads take turns to advance, such as the position of a random stream."""
+
+    __slots__ = ()
+    lock = threading.RLock()  # taken before any queue's
+
+
+NO_TURN = contextlib.nullcontext()
+
+
+def turn_for(variables: Iterable[Tensor], effects: bool) -> contextlib.AbstractContextManager[Any]:
+    """What to hold from reading these until writing them. An effect may wait for another thread."""
+    shared = SharedVariable in map(type, variables)
+    return SharedVariable.lock if shared and not effects else NO_TURN

@@ -17,7 +17,7 @@ from unified.core.spec import TensorSpec
 from unified.core.symbolic import Scope
 from unified.core.tensor import Tensor
 from unified.core.thread import current
-from unified.core.variable import Variable
+from unified.core.variable import NO_TURN, Variable, turn_for
 from unified.graph import drawing, extraction, interchange, sizing, text
 from unified.graph.stages import run_in_stages
 
@@ -164,7 +164,12 @@ class Graph:
 
     def replay(self, arguments: Sequence[Tensor]) -> Any:
         """Run in the current context, on arguments that are known to fit."""
-        return self.run_line(self.line_up(current.context, arguments))
+        if self.turn is NO_TURN:  # entering it would cost as much as an op
+            return self.run_line(self.line_up(current.context, arguments))
+        with self.turn:
+            return self.run_line(self.line_up(current.context, arguments))
+
+    turn = functools.cached_property(lambda self: turn_for(self.reads, self.program.has_effects))
 
     def line_up(self, context: AbstractContext, arguments: Sequence[Tensor]) -> list[Tensor]:
         """All that comes before the program's outputs."""

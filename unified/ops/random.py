@@ -4,7 +4,6 @@ The stream is SplitMix64. Each element is a hash of its own position, so a draw 
 """
 
 import math
-import threading
 from typing import Any
 
 import jax
@@ -20,7 +19,7 @@ from unified.core.sizes import as_count
 from unified.core.spec import ShapeLike, TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.thread import current
-from unified.core.variable import Variable
+from unified.core.variable import SharedVariable
 from unified.ops.creation import as_floating, astype
 from unified.ops.elementwise import log
 from unified.ops.indexing import take
@@ -28,7 +27,6 @@ from unified.ops.reductions import argmax
 from unified.ops.shape import broadcast_to
 
 _GAMMA = 0x9E3779B97F4A7C15
-_lock = threading.RLock()  # or two threads could draw from the same position
 
 
 def _mix(z: Any) -> Any:
@@ -67,14 +65,14 @@ class Generator:
     """A stream of random numbers. Its position is the variable `state`."""
 
     def __init__(self, seed: int = 0) -> None:
-        self.state = Variable(_seeded(seed))
+        self.state = SharedVariable(_seeded(seed))
 
     def seed(self, seed: int) -> None:
         """Start the stream again."""
         self.state.assign(_seeded(seed))
 
     def _draw(self, distribution: str, spec: TensorSpec) -> Tensor:
-        with _lock:
+        with self.state.lock:
             values, state = RANDOM.apply(self.state, distribution=distribution, spec=spec)
             current.context.write((self.state,), (state,))
         return values
@@ -134,7 +132,7 @@ class Generator:
     def numpy(self) -> np.random.Generator:
         """A NumPy generator seeded from this stream. Layers draw from one: it needs no compile."""
         current.context.notify(PYTHON_EFFECT, "draws random numbers on the host")
-        with _lock:
+        with self.state.lock:
             state = np.array(self.state.computed(), uint64) + np.uint64(_GAMMA)
             self.state.assign(state)
         return np.random.default_rng(_mix(state))

@@ -12,6 +12,7 @@ from jax.stages import Lowered
 
 from unified.core.devices import implied_device
 from unified.core.errors import OutOfMemoryError
+from unified.core.interrupts import uninterrupted
 from unified.core.monitoring import COMPILES, LAUNCHES
 from unified.core.op import Attrs, Op
 from unified.core.program import Program
@@ -100,6 +101,7 @@ def _check_memory(compiled: Any) -> None:
 
 
 @functools.lru_cache(maxsize=4096)
+@uninterrupted
 def _compile_op(
     op: Op, specs: tuple[TensorSpec, ...], attrs: Attrs, on: Sharding | None
 ) -> Executable:

@@ -10,17 +10,21 @@ from typing import Any
 import jax
 import numpy as np
 
+from unified.core.convert import device_put
 from unified.core.devices import Device, implied_device
 from unified.core.dtypes import NUMBER_KINDS, DType
+from unified.core.interrupts import uninterrupted
 from unified.core.monitoring import LAUNCHES
 from unified.core.op import taker
 from unified.runtime import checks, mappings
 from unified.runtime.executables import Executable, Shardings, compile_program, run_op_by_op
-from unified.runtime.interrupts import EARLY_LAUNCHES, frameless, uninterrupted
 from unified.runtime.placement import bring
 from unified.runtime.stretch import Stretch
 
 _MAX_VARIANTS = 16  # executables of one plan, by what is donated and how inputs are laid out
+# JAX takes a path through Python for each new kind of argument, such as a vector of numbers that
+# has moved to the device. Those have all been seen after so many launches.
+_EARLY_LAUNCHES = 32
 
 
 def _references(buffers: Sequence[Any], positions: Iterable[int]) -> Iterable[int]:
@@ -55,8 +59,7 @@ class _Numbers:
         elif repeats < 16:
             self._last = data, repeats + 1, None
         else:
-            with jax.enable_x64(True):
-                self._last = data, repeats, jax.device_put(vector)
+            self._last = data, repeats, device_put(vector)
         return vector
 
 
@@ -126,7 +129,7 @@ class Plan:
         LAUNCHES.increment()
         with jax.enable_x64(True):
             if self._early > 0:
-                uninterrupted(self._launch_early, executable, arguments, results)
+                uninterrupted(self._launch_early, insist=0)(executable, arguments, results)
             else:  # one C call: Ctrl-C cannot come between giving up buffers and getting new ones
                 results.extend(itertools.starmap(executable, (arguments,)))
 
@@ -134,7 +137,7 @@ class Plan:
         results.append(executable(*arguments))
         self._early -= 1
         variants = list(self._variants.items())
-        self._variants.update({key: (frameless(x), take) for key, (x, take) in variants})
+        self._variants.update({key: (_frameless(x), take) for key, (x, take) in variants})
 
     def _held(self, buffers: list[Any], layouts: Any) -> tuple[int, ...]:
         """The donors that cannot be given up."""
@@ -150,6 +153,7 @@ class Plan:
             return ()
         return held
 
+    @uninterrupted
     def _compile(self, held: tuple[int, ...], layouts: Any) -> tuple[Executable, Any]:
         if mappings.running_out(len(self.program.nodes)):
             _drop_executables()
@@ -168,12 +172,17 @@ class Plan:
         variant = compile_program(self.program, layout, len(donated), shardings), taker(arrays)
         if len(self._variants) >= _MAX_VARIANTS:
             self._variants.clear()
-        self._early = EARLY_LAUNCHES if donated else self._early
+        self._early = _EARLY_LAUNCHES if donated else self._early
         self._variants[held, layouts] = variant
         return variant
 
 
 _compiled: weakref.WeakValueDictionary[int, Plan] = weakref.WeakValueDictionary()
+
+
+def _frameless(executable: Any) -> Any:
+    """The C++ function behind an executable that has run, for which JAX has no public name."""
+    return getattr(executable, "_call", None) or executable
 
 
 def _drop_executables() -> None:

@@ -11,6 +11,7 @@ from unified.core.context import AbstractContext, RootContext
 from unified.core.errors import ArgumentError, DTypeError
 from unified.core.spec import TensorSpec
 from unified.core.thread import current
+from unified.core.variable import NO_TURN
 from unified.graph.graph import Graph
 from unified.runtime.eager import EagerContext
 from unified.tracing.arguments import Arguments
@@ -60,7 +61,10 @@ class Function:
             if found.differentiable or isinstance(context, RootContext):
                 case.unsettled = False
                 if type(context) is EagerContext:
-                    return context.replay(graph, arguments.tensors)
+                    if graph.turn is NO_TURN:
+                        return context.replay(graph, arguments.tensors)
+                    with graph.turn:
+                        return context.replay(graph, arguments.tensors)
                 context.cut()
                 result = graph.replay(arguments.tensors)
                 context.cut()
