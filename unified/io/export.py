@@ -186,7 +186,7 @@ def _decode(data: Any, file: TensorFile) -> LoadedFunction:
         )
     tensors = file.read(file.specs)
     named: dict[str, Variable] = {}
-    variables = []
+    variables: list[Variable] = []
     for entry in data["variables"]:
         if entry["kind"] == "default_generator":
             variables.append(default_generator.state)
