@@ -1,5 +1,6 @@
 """Rules that give all inputs' gradients at once, for ops that hold programs."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
@@ -30,7 +31,11 @@ class JointRule(Rule):
     def __init__(self, op: Op, backward: Backward, prepare: Prepare | None = None) -> None:
         super().__init__(op, [lambda g: g], unused_gradients=())
         self.backward = backward
-        self.prepare = prepare or (lambda specs, _, attrs: Program.of_op(op, specs, attrs))
+        # Cached, or each level of nested bodies would prepare all those inside it again.
+        self.prepare = functools.lru_cache(maxsize=1024)(
+            prepare or (lambda specs, _, attrs: Program.of_op(op, specs, attrs))
+        )
+        registry.on_change.append(self.prepare.cache_clear)
         self.unused_inputs = self.unused_outputs = ()
 
 

@@ -17,6 +17,7 @@ from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.ops.callbacks import CALLBACK
 from unified.ops.checks import NOTE_FAILURE, NOTED_VALUE
+from unified.ops.creation import constant
 from unified.ops.indexing import GATHER
 from unified.ops.updating import DYNAMIC_UPDATE_SLICE
 
@@ -104,7 +105,7 @@ def _prepare_cond(specs: Specs, tracked: Flags, attrs: Attrs) -> Program:
 
         def branch(*inputs: Tensor) -> list[Tensor]:
             outputs = current.context.call(branches[own], inputs)
-            blanks = list(map(_zeros, branches[1 - own].output_specs[count:]))
+            blanks = [constant(0, spec) for spec in branches[1 - own].output_specs[count:]]
             first, second = (blanks, outputs[count:]) if own else (outputs[count:], blanks)
             return [*outputs[:count], *first, *second]
 

@@ -4,6 +4,7 @@ import dataclasses
 import gc
 import re
 import weakref
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +13,7 @@ import pytest
 
 import gradients as gr
 import unified as un
+from gradients.rules import control
 from tests.support import assert_close
 from unified import nn
 from unified.core.program import Program
@@ -137,6 +139,16 @@ def test_complex_gradients_equal_those_of_the_unrolled_loop():
 def test_only_the_taken_branch_counts_for_the_gradient(run):
     slope = gr.grad(lambda x: un.cond(x > 0, un.sqrt, lambda x: 3 * x, x))
     assert [run(slope, un.asarray(x)).item() for x in (-1.0, 4.0)] == [3, 0.25]
+
+
+def test_the_gradient_of_nested_branches_prepares_each_level_twice_at_most(monkeypatch):
+    def nested(x, depth=8):
+        return un.cond(x > 0, lambda: nested(x * x, depth - 1), lambda: x) if depth else x
+
+    branches = mock.Mock(wraps=control.with_residuals)
+    monkeypatch.setattr(control, "with_residuals", branches)
+    assert gr.grad(nested)(1.0) == 2**8
+    assert 2 * 8 <= branches.call_count <= 2 * 2 * 8
 
 
 def test_vmap_of_cond_leaks_no_nan(run):
