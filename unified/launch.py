@@ -17,6 +17,7 @@ from typing import IO
 
 from unified import distributed
 from unified.core.errors import ArgumentError
+from unified.parallel import worker as script_runner
 from unified.parallel.roll_call import host_and_port
 
 # Its input closes when the launcher ends, even by SIGKILL; then it kills the worker's group.
@@ -98,7 +99,7 @@ def _run_once(options: argparse.Namespace, restarts: int) -> tuple[int, int] | N
         distributed.RESTARTS: str(restarts),
         "PYTHONUNBUFFERED": "1",
     }
-    command = [sys.executable, options.script, *options.arguments]
+    command = [sys.executable, script_runner.__file__, options.script, *options.arguments]
     with contextlib.ExitStack() as stack:
         workers = {}
         for local in range(options.processes):

@@ -1,6 +1,7 @@
 """Real processes on loopback."""
 
 import re
+import select
 import signal
 import socket
 import subprocess
@@ -42,11 +43,16 @@ def test_two_processes_give_the_single_process_result_also_if_one_is_killed(tmp_
         np.testing.assert_array_equal(killed[name], both[name])
 
 
-def test_restarts_are_bounded(tmp_path):
+def test_restarts_are_bounded_and_each_runs_the_script_as_python_would(tmp_path):
     script = tmp_path / "failing.py"
-    script.write_text("import sys; print('try', sys.argv[1]); sys.exit(7)")
+    (tmp_path / "beside.py").write_text("STATUS = 7")
+    script.write_text(
+        "import atexit, beside, sys\n"
+        "atexit.register(print, __name__, sys.argv[1:], 'jax' in sys.modules)\n"
+        "sys.exit(beside.STATUS)"
+    )
     done = run(*LAUNCH, "--processes", 1, "--max-restarts", 2, script, "--hosts", status=7)
-    assert done.stdout == "[0] try --hosts\n" * 3
+    assert done.stdout == "[0] __main__ ['--hosts'] False\n" * 3
     assert done.stderr.endswith("process 0 exited with status 7; giving up\n")
 
 
@@ -60,7 +66,7 @@ def test_no_worker_outlives_the_launcher(tmp_path, number):
     script = tmp_path / "sleeping.py"
     script.write_text(
         "import os, subprocess, time\n"
-        "print(os.getpid(), subprocess.Popen(['sleep', '60']).pid)\ntime.sleep(60)"
+        "print(os.getpid(), subprocess.Popen(['sleep', '300']).pid)\ntime.sleep(300)"
     )
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a child inherits "ignore"
     launcher = subprocess.Popen([*LAUNCH, "--processes", "2", script], stdout=subprocess.PIPE)
@@ -69,7 +75,7 @@ def test_no_worker_outlives_the_launcher(tmp_path, number):
         pids = [int(pid) for _ in range(2) for pid in launcher.stdout.readline().split()[1:]]
         assert list(map(is_running, pids)) == [True] * 4
         launcher.send_signal(number)
-    deadline = time.monotonic() + 20
+    deadline = time.monotonic() + 60
     while any(map(is_running, pids)):
         assert time.monotonic() < deadline
         time.sleep(0.05)
@@ -87,20 +93,27 @@ def test_a_port_in_use_and_a_missing_first_process_are_named():
             un.distributed.initialize(address, 2, 1, timeout=0)
 
 
-def test_a_missing_peer_is_named_to_those_who_came():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-    with ThreadPoolExecutor() as pool:
-        for attempt in [pool.submit(un.distributed.initialize, address, 4, i, 1) for i in (0, 2)]:
-            with pytest.raises(un.distributed.ClusterError, match="1 s: process 1, process 3"):
-                attempt.result()
+def test_a_missing_peer_is_named_to_those_who_came(monkeypatch):
+    message = "0.5 s: process 1, process 3"
+    with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor(1) as pool:
+        address = f"127.0.0.1:{server.getsockname()[1]}"
+        monkeypatch.setattr(socket, "create_server", lambda *_, **__: server)
+        peer = pool.submit(un.distributed.initialize, address, 4, 2, 60)
+        assert select.select([server], [], [], 60)[0]  # it has come before the time starts
+        with pytest.raises(un.distributed.ClusterError, match=message):
+            un.distributed.initialize(address, 4, 0, 0.5)
+        with pytest.raises(un.distributed.ClusterError, match=message):
+            peer.result()
 
 
-def test_an_error_in_one_process_ends_the_run(tmp_path):
-    script = tmp_path / "raising.py"
+def test_an_error_or_an_exit_in_one_process_ends_the_run(tmp_path):
+    script = tmp_path / "failing.py"
     script.write_text(
-        "import unified as un\nun.distributed.initialize()\n"
-        "1 / (1 - un.distributed.process_index())\nun.distributed.barrier()"
+        "import sys, time, unified as un\nun.distributed.initialize()\n"
+        "if un.distributed.process_index():\n    sys.exit(3 // un.distributed.restarts())\n"
+        "time.sleep(600)"
     )
-    done = run(*LAUNCH, "--processes", 2, "--max-restarts", 0, script, status=1)
+    done = run(*LAUNCH, "--processes", 2, "--max-restarts", 1, script, status=3)
     assert "[1] ZeroDivisionError" in done.stderr
+    assert "process 1 exited with status 1; restart 1" in done.stderr
+    assert done.stderr.endswith("process 1 exited with status 3; giving up\n")

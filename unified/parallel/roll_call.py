@@ -1,7 +1,6 @@
 """Sees that all processes are there before JAX starts, which would abort without saying why."""
 
 import contextlib
-import os
 import socket
 import time
 
@@ -37,7 +36,7 @@ def _call(address: str, processes: int, timeout: float) -> str:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         server = socket.create_server((host, port), family=family, backlog=processes)
     except OSError as error:
-        return f"cannot listen on {address}: {os.strerror(error.errno or 0)}"
+        return f"cannot listen on {address}: {error.strerror or error}"
     peers = []
     with server:
         while missing and (left := deadline - time.monotonic()) > 0:
