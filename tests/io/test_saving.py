@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import json
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -203,6 +204,23 @@ def test_a_large_state_is_restored_in_pieces(path, monkeypatch):
     un.restore(path, target)
     assert bits(target[1].state_dict()) == bits(saved[1].state_dict())
     assert_close(tuple(target[0]), tuple(saved[0]), 0)
+
+
+def test_ctrl_c_waits_for_a_restore_that_has_begun_to_change_the_state(tmp_path, request):
+    class Interrupting(un.AbstractContext):
+        def write(self, variables, *rest):
+            super().write(variables, *rest)
+            if any(x is state["w"] for x in variables):
+                signal.raise_signal(signal.SIGINT)
+
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
+    checkpoints, state = un.Checkpoints(tmp_path), {"w": un.Variable(0.0), "epoch": 0}
+    checkpoints.save(1, {"w": un.Variable(1.0), "epoch": 2})
+    drawn = float(un.random.uniform())
+    with pytest.raises(KeyboardInterrupt), Interrupting():
+        checkpoints.restore(state)
+    assert (float(state["w"]), state["epoch"], float(un.random.uniform())) == (1, 2, drawn)
 
 
 def test_any_cut_or_changed_byte_of_data_is_noticed(path):

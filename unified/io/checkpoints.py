@@ -105,12 +105,11 @@ class Checkpoints:
         try:
             with TensorFile(self.path(step), local_copy=True) as file:
                 stream = _generator_state(file)
-                Restorer(file).fill(state, strict)
+                Restorer(file).fill(state, strict, {default_generator.state: stream})
         except FormatError as error:
             if earlier := [old for old in steps if old < step]:
                 error.add_note(f"restore(state, step={earlier[-1]}) reads the checkpoint before it")
             raise
-        default_generator.state.assign(stream)
         return step
 
     def _listing(self) -> dict[str, str]:

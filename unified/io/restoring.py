@@ -5,14 +5,15 @@ The file is read twice, first for its checksums, so that two copies of the state
 
 import contextlib
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
 
-from unified.core.convert import as_tensor, from_host, to_device_memory
+from unified.core.convert import TensorLike, as_tensor, from_host, to_device_memory
 from unified.core.dtypes import DType
 from unified.core.errors import ArgumentError, DTypeError, Error, ShapeError
+from unified.core.interrupts import uninterrupted
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.thread import current
@@ -36,7 +37,7 @@ def restore(path: PathLike, state: State, strict: bool = True) -> State:
     one side has are skipped; shapes must fit all the same.
     """
     with TensorFile(path, local_copy=True) as file:
-        return Restorer(file).fill(state, strict)
+        return Restorer(file).fill(state, strict, {})
 
 
 class Restorer:
@@ -48,9 +49,15 @@ class Restorer:
             raise FormatError(f"{file.path} has a corrupt header: {error!r}") from None
         self._names = dict.fromkeys(sorted([*file.specs, *self._values]))
 
-    def fill(self, state: Any, strict: bool) -> Any:
+    def fill(self, state: Any, strict: bool, also: Mapping[Variable, TensorLike]) -> Any:
+        """`also` has values that are not among the file's tensors, to assign with the rest."""
         current.context.sync()  # an error in queued work comes first
-        variables = self._check(state, strict)
+        return self._change(state, self._check(state, strict), also)
+
+    @uninterrupted
+    def _change(
+        self, state: Any, variables: dict[str, Variable], also: Mapping[Variable, TensorLike]
+    ) -> Any:
         objects = [(name, part) for name, part in parts_of(state) if is_stateful(part)]
         self._load_objects((name, x) for name, x in objects if not isinstance(x, Optimizer))
         for piece in self._pieces(variables):
@@ -61,6 +68,8 @@ class Restorer:
                 keys = {joined(prefix, key): key for key in optimizer.state_dict()}
                 for piece in self._pieces(keys):
                     optimizer.load_state_dict({keys[k]: x for k, x in piece.items()}, strict=False)
+        for variable, value in also.items():
+            variable.assign(value)
         return map_parts(self._refilled, state, in_place=True)
 
     def _check(self, state: Any, strict: bool) -> dict[str, Variable]:
@@ -79,11 +88,10 @@ class Restorer:
         unexpected = [name for name in self._names if name not in leaves]
         found = [name for name in leaves if name in self._names]
         if (missing or unexpected) and (strict or not found):
+            fix = "; pass strict=False to skip them" if found else ""
             raise ArgumentError(
                 f"{self._file.path} does not fit the state: missing [{listed(missing)}], "
-                f"unexpected [{listed(unexpected)}]"
-                + "; pass strict=False to skip them"
-                * bool(found)
+                f"unexpected [{listed(unexpected)}]{fix}"
             )
         self._check_specs(state, {name: leaves[name] for name in found})
         self._file.verify(found)
@@ -126,9 +134,8 @@ class Restorer:
                 try:
                     part.load_state_dict(map_parts(self._saved, before, prefix))
                 except Exception as error:
-                    if type(part).__module__.startswith("unified.") and not isinstance(
-                        error, Error
-                    ):
+                    is_ours = type(part).__module__.startswith("unified.")
+                    if is_ours and not isinstance(error, Error):
                         raise FormatError(
                             f"{self._file.path} has no valid state for {prefix!r}: {error}"
                         ) from None
