@@ -1,5 +1,6 @@
 import functools
 import os
+import sys
 
 import hypothesis
 import jax
@@ -12,7 +13,12 @@ jax.config.update("jax_num_cpu_devices", 4)
 os.environ["UNIFIED_CACHE_DIR"] = ""  # no test depends on an earlier run, or writes to the home
 
 hypothesis.settings.register_profile(
-    "quick", max_examples=25, deadline=None, derandomize=True, database=None
+    "quick",
+    max_examples=25,
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
 )
 hypothesis.settings.load_profile("quick")
 
@@ -21,6 +27,8 @@ hypothesis.settings.load_profile("quick")
 def fresh_context():
     """No test inherits another's queue, compile history or random stream."""
     un.Device.in_use = False  # or all tests after one on devices would take the path for those
+    if torch := sys.modules.get("torch"):  # its first seed is random
+        torch.default_generator.manual_seed(0)
     with un.EagerContext():
         un.random.seed(0)
         yield

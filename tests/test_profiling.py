@@ -6,6 +6,8 @@ import pytest
 import gradients as gr
 import unified as un
 from tests.support import assert_close
+from unified import profiling
+from unified.core.monitoring import COMPILES
 
 
 def test_ops_are_counted_by_line_and_results_are_unchanged():
@@ -29,13 +31,15 @@ def test_ops_are_counted_by_line_and_results_are_unchanged():
         profile.rows("module")
 
 
-def test_a_new_op_is_timed_again_without_a_tape_or_an_effect_seeing_it():
+def test_a_new_op_is_timed_again_without_a_tape_or_an_effect_seeing_it(monkeypatch):
+    monkeypatch.setattr(profiling, "perf_counter", COMPILES.value)  # a compile takes a second
     x, seen = un.asarray(np.arange(17.0)), []
     with gr.Tape() as tape, un.profile() as profile:
         tape.watch(x)
         y = un.exp(x)
         un.callback(seen.append, y)
-    assert len(seen) == 1 and profile.compile_seconds > 0
+    assert len(seen) == 1 and profile.compile_seconds == 1
+    assert [row.seconds for row in profile.rows()] == [0, 0]
     assert tape.saved_bytes == 17 * 8
 
 

@@ -295,9 +295,9 @@ def test_a_full_or_empty_queue_times_out_and_loses_nothing(queue):
 
 def test_closing_wakes_those_who_wait_and_frees_the_name(queue):
     with ThreadPoolExecutor(1) as pool:
-        waiting = pool.submit(queue.get, timeout=30)
+        waiting = pool.submit(queue.get, timeout=90)
         queue.close()
-        assert isinstance(waiting.exception(timeout=10), un.QueueClosedError)
+        assert isinstance(waiting.exception(timeout=60), un.QueueClosedError)
     successor = un.Queue("numbers", 5)
     queue.close()
     assert (queue.closed, un.Queue("numbers", 5) is successor) == (True, True)

@@ -146,7 +146,7 @@ def test_collate_fn_and_batch_sampler():
 
 
 def test_a_thread_works_ahead_by_a_bounded_number_of_batches():
-    made, ahead = [], threading.Event()
+    made, ahead, threads = [], threading.Event(), set(threading.enumerate())
 
     def sample(index):
         made.append(index)
@@ -159,7 +159,7 @@ def test_a_thread_works_ahead_by_a_bounded_number_of_batches():
     assert ahead.wait(30)
     batches.close()
     assert made == [0, 1, 2]
-    assert not any(x.name.startswith("unified-loader") for x in threading.enumerate())
+    assert set(threading.enumerate()) <= threads
 
 
 def test_workers_give_the_same_batches_and_resume_with_the_same_noise():

@@ -10,7 +10,7 @@ import gradients as gr
 import unified as un
 from unified import nn, optim
 
-un.distributed.initialize(timeout=60)
+un.distributed.initialize()
 folder, fatal_step = sys.argv[1], int(sys.argv[2])
 index, devices = un.distributed.process_index(), un.ParallelDevice()
 read = set()
@@ -43,8 +43,10 @@ while loader.epoch < 2:
         step += 1
         if index == 0:
             print("loss", step, float(loss))
-        if step == fatal_step and index == 1 and not un.distributed.restarts():
-            os.kill(os.getpid(), signal.SIGKILL)
+        if step == fatal_step and not un.distributed.restarts():
+            un.distributed.barrier()  # by now, process 0 has written the last checkpoint
+            if index == 1:
+                os.kill(os.getpid(), signal.SIGKILL)
         if step % 2 == 0:
             checkpoints.save(step, state)
 print("read", len(read))

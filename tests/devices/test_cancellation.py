@@ -1,5 +1,6 @@
 """Cancelling queued work and waits, from this thread and from another."""
 
+import contextlib
 import threading
 
 import numpy as np
@@ -57,14 +58,24 @@ class Stuck:
 @pytest.mark.parametrize("wait", ["get", "put", "loader"])
 def test_another_thread_ends_a_wait(wait):
     queue, data = un.Queue("cancelled", 1), Stuck()
+    if wait == "put":
+        queue.put(1)
     with pytest.raises(un.CancelledError), un.CancellationManager() as manager:
-        threading.Timer(0.05, manager.cancel).start()
+        waking = manager.waking
+
+        @contextlib.contextmanager
+        def cancelled_from_afar(wake):
+            with waking(wake):
+                threading.Timer(0.02, manager.cancel).start()
+                yield
+
+        manager.waking = cancelled_from_afar  # so that it comes once the wait has begun
         if wait == "loader":
             next(iter(un.data.Loader(data, prefetch=1)))
         elif wait == "get":
             queue.get(timeout=30)
         else:
-            queue.put(1), queue.put(2, timeout=30)
+            queue.put(2, timeout=30)
     data.released.set()
     assert len(queue) == (wait == "put")
     queue.close()
