@@ -1,7 +1,7 @@
 """Declares an elementwise op together with the function that users call."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from unified.core.convert import TensorLike, as_operands, as_tensor
 from unified.core.dtypes import FLOAT, promote
@@ -13,6 +13,15 @@ from unified.ops.creation import as_floating
 F = TypeVar("F", bound=Callable[..., Tensor])
 
 
+# Protocols, since editors show no signature for a Callable.
+class Unary(Protocol):
+    def __call__(self, x: TensorLike, /) -> Tensor: ...
+
+
+class Binary(Protocol):
+    def __call__(self, x: TensorLike, y: TensorLike, /) -> Tensor: ...
+
+
 def _named(function: F, name: str, doc: str) -> F:
     function.__name__ = function.__qualname__ = name
     function.__doc__ = doc
@@ -21,7 +30,7 @@ def _named(function: F, name: str, doc: str) -> F:
 
 def unary(
     name: str, kernel: Any, doc: str, kinds: Sequence[int] = ANY_KIND, floating: bool = False
-) -> Callable[[TensorLike], Tensor]:
+) -> Unary:
     """With `floating`, bools and integers are first cast to the default float dtype."""
     op = Op(name, lambda x: kernel(x), Family.ELEMENTWISE, kinds=kinds)
 
@@ -37,7 +46,7 @@ def unary(
 
 def binary(
     name: str, kernel: Any, doc: str, kinds: Sequence[int] = ANY_KIND, floating: bool = False
-) -> Callable[[TensorLike, TensorLike], Tensor]:
+) -> Binary:
     """The kernel gets both operands in their promoted dtype."""
 
     def promoting(x: Any, y: Any) -> Any:
