@@ -7,8 +7,9 @@ from gradients.joint import Flags, tracked_values
 from gradients.record import Record
 from gradients.tape import Tape
 from unified.control.body import SUCCESSOR, program_of
+from unified.control.loops import settled
 from unified.control.ops import ControlOp
-from unified.core.op import Family
+from unified.core.op import Family, taker
 from unified.core.program import Node, Program
 from unified.core.tensor import Tensor
 from unified.core.thread import current
@@ -21,12 +22,7 @@ _MOVES = (RESHAPE, TRANSPOSE, BROADCAST, SLICE, ASTYPE, SUCCESSOR)
 
 def with_tracked_carries(body: Program, tracked: Flags, carries: int) -> Flags:
     """The flags of a loop body's inputs, after any number of steps."""
-    while True:
-        values = tracked_values(body, tracked)
-        grown = [tracked[i] or values[body.outputs[i]] for i in range(carries)]
-        if tuple(grown) == tracked[:carries]:
-            return tracked
-        tracked = (*grown, *tracked[carries:])
+    return settled(tracked, carries, lambda flags: taker(body.outputs)(tracked_values(body, flags)))
 
 
 def with_residuals(

@@ -179,12 +179,11 @@ def _attach(
     outputs = CUSTOM_CLOSURE.apply(
         *arguments, *outsiders, *results, arguments=len(arguments), results=len(results)
     )
+    last = outputs[-1].serial
     for context in stack:
         if isinstance(context, Watcher):
             context.differentiable = False  # a replay would hand no closure to a tape outside
-        elif isinstance(context, Recorder) and is_tracked(
-            key := context.slots.get(outputs[-1].serial)
-        ):
+        elif isinstance(context, Recorder) and is_tracked(key := context.slots.get(last)):
             context.closures[key] = backward
     return outputs
 

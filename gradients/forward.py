@@ -9,8 +9,8 @@ from gradients.tangents import push
 from gradients.transforms import renewed, split_aux
 from unified.core import nest
 from unified.core.context import AbstractContext
-from unified.core.convert import as_tensor, beside
-from unified.core.errors import DTypeError, ShapeError
+from unified.core.convert import as_tensor
+from unified.core.errors import DTypeError
 from unified.core.op import OPS, Attrs, Op
 from unified.core.pairing import pairs
 from unified.core.program import Program
@@ -18,6 +18,7 @@ from unified.core.tensor import Tensor
 from unified.core.thread import current, restoring
 from unified.core.variable import Variable
 from unified.nn.module import as_module
+from unified.ops.creation import conformed
 
 _COPY = OPS["positive"]
 
@@ -135,9 +136,4 @@ def jvp(
 
 
 def _fitted(tangent: Any, x: Tensor) -> Tensor:
-    tensor = beside(tangent, x)
-    if tensor.shape != x.shape:
-        raise ShapeError(f"a tangent of {tensor.spec} does not fit an argument of {x.spec}")
-    if tensor.spec.kind > x.spec.kind:
-        raise DTypeError(f"a tangent of {tensor.spec} does not fit an argument of {x.spec}")
-    return un.astype(tensor, x.dtype)
+    return conformed(tangent, x, lambda y: f"a tangent of {y} does not fit an argument of {x.spec}")

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import unified as un
+from gradients.closures import spread
 from gradients.registry import Rule, registry
 from gradients.tape import Tape
 from unified.core.dtypes import COMPLEX, FLOAT
@@ -53,9 +54,8 @@ def moving_outputs(program: Program, moving: Sequence[bool]) -> tuple[bool, ...]
 @functools.lru_cache(maxsize=4096)
 def _transform(program: Program, moving: tuple[bool, ...]) -> Graph:
     def with_tangents(*arguments: Tensor) -> list[Tensor | None]:
-        given = iter(arguments[program.arity :])
-        inputs = [(x, next(given) if f else None) for x, f in zip(arguments, moving, strict=False)]
-        results = program.interpret(_step, inputs)
+        tangents = spread(arguments[program.arity :], moving)
+        results = program.interpret(_step, list(zip(arguments, tangents, strict=False)))
         return [x for x, _ in results] + [t for _, t in results]
 
     specs = program.input_specs

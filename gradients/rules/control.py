@@ -8,6 +8,7 @@ from gradients.joint import Flags, JointRule, prepared
 from gradients.registry import not_differentiable, register, registry
 from unified.control.apply import repeat
 from unified.control.body import SUCCESSOR, program_of
+from unified.control.loops import idle_when_done
 from unified.control.ops import COND, SCAN, WHILE
 from unified.core.errors import GradientError
 from unified.core.op import Attrs, Op
@@ -137,10 +138,8 @@ def _prepare_while(specs: Specs, tracked: Flags, attrs: Attrs) -> Program:
         max_steps > _MOST_SAVED_STEPS and not without_effects(body).has_effects
     ):
         return Program.of_op(WHILE, specs, attrs)
-    carries = len(body.outputs)
-    rest = Program(specs, range(len(specs)), [], range(carries))
-    step, _ = program_of(lambda *xs: COND.apply(xs[0], *xs, if_true=body, if_false=rest), specs)
-    return prepared(Program.of_op(SCAN, specs, (step, carries, 0, max_steps, False)), tracked)
+    as_scan = idle_when_done(body), len(body.outputs), 0, max_steps, False
+    return prepared(Program.of_op(SCAN, specs, as_scan), tracked)
 
 
 def _while_backward(

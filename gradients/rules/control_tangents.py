@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import unified as un
+from gradients.closures import spread
 from gradients.joint import Flags
 from gradients.tangents import jvp_rule, moving_outputs, push
 from unified.control.apply import repeat
+from unified.control.loops import settled
 from unified.control.ops import COND, SCAN, WHILE
 from unified.core.program import Program
 from unified.core.tensor import Tensor
@@ -27,12 +29,7 @@ def _filled(values: Tensors, tangents: Tangents, flags: Sequence[bool]) -> list[
 
 def _moving_carries(body: Program, tangents: Tangents, carries: int) -> Flags:
     """Which carries have a tangent after any number of steps."""
-    flags, rest = _moving(tangents[:carries]), _moving(tangents[carries:])
-    while True:
-        grown = tuple(map(any, zip(flags, moving_outputs(body, flags + rest), strict=False)))
-        if grown == flags:
-            return flags
-        flags = grown
+    return settled(_moving(tangents), carries, lambda flags: moving_outputs(body, flags))[:carries]
 
 
 @jvp_rule(SCAN)
@@ -74,8 +71,7 @@ def _while(
         return [*values[:carries], *[t for t in _filled(values, tangents, flags) if t is not None]]
 
     def parted(state: Tensors) -> tuple[Tensors, Tangents]:
-        given = iter(state[carries:])
-        return state[:carries], [next(given) if flag else None for flag in flags]
+        return state[:carries], spread(state[carries:], flags)
 
     def step(*state: Tensor) -> list[Tensor]:
         values, pushed = parted(state)

@@ -79,10 +79,8 @@ def _eigh(g: Pair, a: Tensor, values: Tensor, vectors: Tensor) -> Tensor:
 
 def _across(x: Tensor, y: Tensor, a: Tensor) -> Tensor:
     """The gradient of `a`, when that of [[0, a], [a.H, 0]] is x @ y.H."""
-    rows = a.shape[-2]
-    return x[..., :rows, :] @ adjoint(y[..., rows:, :]) + y[..., :rows, :] @ adjoint(
-        x[..., rows:, :]
-    )
+    (x_top, x_bottom), (y_top, y_bottom) = (un.split(z, [a.shape[-2]], -2) for z in (x, y))
+    return x_top @ adjoint(y_bottom) + y_top @ adjoint(x_bottom)
 
 
 def _svd(

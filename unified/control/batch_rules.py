@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from unified.control.apply import repeat
-from unified.control.body import program_of
 from unified.control.flow import cond, scan
+from unified.control.loops import idle_when_done, settled
 from unified.control.ops import COND, SCAN, WHILE
 from unified.core.dtypes import uint64
 from unified.core.op import Op
@@ -26,10 +26,6 @@ Tensors: TypeAlias = Sequence[Tensor]
 _GENERATOR_STATE = spec_of((1,), uint64)
 
 
-def _joined(*flags: Sequence[bool]) -> Flags:
-    return tuple(map(any, zip(*flags, strict=False)))
-
-
 def _widened(batch: Batch, xs: Tensors, flags: Sequence[bool], wanted: Flags) -> list[Tensor]:
     """The tensors, with the batch axis where it is wanted."""
     triples = zip(xs, flags, wanted, strict=False)
@@ -37,12 +33,7 @@ def _widened(batch: Batch, xs: Tensors, flags: Sequence[bool], wanted: Flags) ->
 
 
 def _settled(batch: Batch, body: Program, batched: Flags, carries: int) -> Flags:
-    """The flags of a loop body's inputs, after any number of steps."""
-    while True:
-        grown = _joined(batched[:carries], batch.batched_outputs(body, batched)) + batched[carries:]
-        if grown == batched:
-            return batched
-        batched = grown
+    return settled(batched, carries, functools.partial(batch.batched_outputs, body))
 
 
 @batching_rule(SCAN)
@@ -66,7 +57,7 @@ def _scan(batch: Batch, op: Op, inputs: Tensors, batched: Flags, **attributes: A
 @batching_rule(COND)
 def _cond(batch: Batch, op: Op, inputs: Tensors, batched: Flags, **attributes: Program) -> Results:
     (predicate, *operands), branches, given = inputs, list(attributes.values()), batched[1:]
-    flags = _joined(*[batch.batched_outputs(branch, given) for branch in branches])
+    flags = tuple(map(any, zip(*[batch.batched_outputs(x, given) for x in branches], strict=True)))
 
     def run(branch: Program, operands: Tensors) -> list[Tensor]:
         return _widened(batch, *batch.run(branch, operands, given), flags)
@@ -112,14 +103,12 @@ def _while(batch: Batch, op: Op, inputs: Tensors, batched: Flags, **attributes: 
     body, max_steps = attributes.values()
     carries, flags = len(body.outputs), _settled(batch, body, batched, len(body.outputs))
     if flags[0]:  # the loop goes on while any example does, and the others stand still
-        rest = Program(body.specs, range(body.arity), [], range(carries))
-        branches = {"if_true": body, "if_false": rest}
-        body, _ = program_of(lambda *xs: COND.apply(xs[0], *xs, **branches), body.input_specs)
+        body = idle_when_done(body)
         flags = _settled(batch, body, flags, carries)
 
     def step(_: Tensor, *state: Tensor) -> list[Tensor]:
-        state_ = _widened(batch, *batch.run(body, [*state, *inputs[carries:]], flags), flags)
-        return [state_[0].any(), *state_]
+        after = _widened(batch, *batch.run(body, [*state, *inputs[carries:]], flags), flags)
+        return [after[0].any(), *after]
 
     state = _widened(batch, inputs[:carries], batched, flags)
     return repeat(step, [state[0].any(), *state], max_steps)[1:], flags[:carries]

@@ -15,8 +15,8 @@ from unified.core.convert import TensorLike, as_tensor
 from unified.core.dtypes import NUMBER_KINDS, bool_
 from unified.core.errors import ArgumentError, DTypeError, ShapeError
 from unified.core.program import Program
+from unified.core.sizes import as_count
 from unified.core.spec import TensorSpec, spec_of
-from unified.core.symbolic import as_integer
 from unified.core.tensor import Tensor
 from unified.core.variable import Variable, turn_for
 from unified.ops.checks import check
@@ -114,7 +114,7 @@ def while_loop(
     """
     _require_callable("while_loop", test, body)
     if max_steps is not None:
-        max_steps = _as_count(max_steps, "max_steps")
+        max_steps = as_count(max_steps, "max_steps")
     carry = Flat(init)
 
     def goes_on(state: Any) -> Tensor:
@@ -205,21 +205,13 @@ def _as_flag(x: TensorLike, what: str) -> Tensor:
     return astype(reshape(x, ()), bool_)
 
 
-def _as_count(count: Any, what: str) -> int:
-    if not hasattr(count, "__index__"):
-        raise DTypeError(f"{what} must be an integer, not {count!r}")
-    if as_integer(count) < 0:
-        raise ArgumentError(f"{what} cannot be negative, got {count}")
-    return as_integer(count)
-
-
 def _common_length(stacks: Sequence[Tensor], length: int | None) -> int:
     shapes = [x.shape for x in stacks]
     if not all(shapes):
         raise ShapeError(f"scan slices the first axis of xs, but their shapes are {shapes}")
     lengths = [shape[0] for shape in shapes]
     if length is not None:
-        lengths.append(_as_count(length, "length"))
+        lengths.append(as_count(length, "length"))
     if not lengths:
         raise ArgumentError("scan needs xs or a length")
     if any(other != lengths[0] for other in lengths):

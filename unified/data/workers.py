@@ -40,9 +40,7 @@ class WorkerError(Error, RuntimeError):
 
 class Task(NamedTuple):
     indices: Indices
-    key: tuple[
-        int, ...
-    ]  # the loader's seed, the epoch, the position, and in a cluster the first row
+    key: tuple[int, ...]  # the loader's seed, the epoch, the position; in a cluster, the first row
     modes: tuple[Any, ...]
 
     def seeds(self) -> list[int]:

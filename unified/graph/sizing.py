@@ -49,10 +49,13 @@ def check_shapes(program: Program) -> None:
                 check_shapes(body)
         stated = tuple(program.specs[value] for value in outputs)
         found = op.infer(tuple(program.specs[value] for value in inputs), attrs)
-        if found != stated and [(x.shape, x.dtype) for x in found] != [
-            (x.shape, x.dtype) for x in stated
-        ]:
+        if found != stated and _by_value(found) != _by_value(stated):
             raise ShapeError(f"{op} gives {found} where the graph has {stated}")
+
+
+def _by_value(specs: Sequence[TensorSpec]) -> list[tuple[Any, ...]]:
+    """Specs compare by identity, but two formulas may stand for one size."""
+    return [(spec.shape, spec.dtype) for spec in specs]
 
 
 def as_argument(x: TensorLike, spec: TensorSpec, name: str) -> Tensor:

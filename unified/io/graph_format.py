@@ -25,8 +25,9 @@ MAX_NESTING = 16  # of programs inside programs
 
 def encode_graph(graph: Graph) -> dict[str, Any]:
     """All but the tensors. A variable is known by its place in `graph.variables`."""
-    for call in graph.host_calls:
-        name = getattr(call.function, "__qualname__", repr(call.function))
+    if graph.host_calls:
+        function = graph.host_calls[0].function
+        name = getattr(function, "__qualname__", repr(function))
         raise TraceError(f"cannot export an optimizer's step or a schedule: {name} is Python")
     numbers: dict[Program, int] = {}
     programs: list[Any] = []
@@ -196,10 +197,8 @@ def decode_structure(data: Any) -> nest.Structure:
             kind, keys = list, None
         case {"dict": list(inner), "keys": list(names)} if len(set(names)) == len(inner):
             kind, keys = dict, tuple((key, type(key)) for key in names)
-        case {"named_tuple": list(inner), "name": str(name), "keys": list(names)} if len(
-            names
-        ) == len(inner):
-            kind, keys = _named_tuple(name, tuple(names)), None
+        case {"named_tuple": [*inner], "name": str(name), "keys": [*ks]} if len(ks) == len(inner):
+            kind, keys = _named_tuple(name, tuple(ks)), None
         case _:
             raise ValueError(f"{str(data)[:80]} is no structure")
     return kind, keys, tuple(map(decode_structure, inner))

@@ -74,9 +74,8 @@ def _parse(subscripts: str, tensors: Sequence[Tensor]) -> tuple[list[str], str]:
             raise ShapeError(f"einsum's term {head + dots + tail!r} does not fit shape {x.shape}")
         inputs.append(head + stack[len(stack) - extra :] + tail)
     if not arrow:
-        return inputs, stack + "".join(
-            sorted(c for c in left if c.isalpha() and left.count(c) == 1)
-        )
+        once = [label for label in left if label.isalpha() and left.count(label) == 1]
+        return inputs, stack + "".join(sorted(once))
     head, dots, tail = split(right)
     for label in head + tail:
         if label not in left or right.count(label) > 1:

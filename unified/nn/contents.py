@@ -10,7 +10,7 @@ from typing import Any
 from unified.core.variable import Variable
 from unified.nn.parameters import Buffer
 from unified.tracing.function import Function
-from unified.tracing.guards import Unguarded
+from unified.tracing.objects import Unguarded
 
 _PLAIN = {int, float, bool, str, type(None)}
 

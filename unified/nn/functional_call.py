@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from unified.core.convert import TensorLike, beside
-from unified.core.errors import ArgumentError, DTypeError, ShapeError
+from unified.core.convert import TensorLike
+from unified.core.errors import ArgumentError, DTypeError
 from unified.core.tensor import Tensor
 from unified.core.variable import Variable
 from unified.nn.module import as_module
-from unified.ops.creation import astype
+from unified.ops.creation import conformed
 from unified.tracing.substitution import Substitution
 
 
@@ -27,7 +27,7 @@ def functional_call(
             "functional_call takes a module and a dict of tensors by name, not "
             f"{type(module).__name__} and {type(params).__name__}"
         )
-    variables = inner._search()
+    variables = inner._contents().variables
     if unknown := [name for name in params if name not in variables]:
         raise ArgumentError(
             f"{type(inner).__name__} has no variable {unknown[0]!r}; it has {list(variables)}"
@@ -42,9 +42,6 @@ def functional_call(
 def _fitted(value: TensorLike, variable: Variable, name: str) -> Tensor:
     if isinstance(value, Tensor) and value.spec is variable.spec:
         return value
-    tensor = beside(value, variable)
-    if tensor.shape != variable.shape:
-        raise ShapeError(f"{name} is {variable.spec}, and cannot be replaced by {tensor.spec}")
-    if tensor.spec.kind > variable.spec.kind:
-        raise DTypeError(f"{name} is {variable.spec}, and cannot be replaced by {tensor.spec}")
-    return astype(tensor, variable.dtype)
+    return conformed(
+        value, variable, lambda spec: f"{name} is {variable.spec}, and cannot be replaced by {spec}"
+    )

@@ -133,13 +133,9 @@ class Module:
         inner = tuple(f"{name}." for name in self._contents().children)
         return (item for item in named.items() if not item[0].startswith(inner))
 
-    def _search(self) -> dict[str, Variable]:
-        """Every variable, saved or not, under each of its names."""
-        return self._contents().variables
-
     def variable_dict(self) -> dict[str, Variable]:
         """The variables that are saved, with a tied one under each of its names."""
-        named = self._search().items()
+        named = self._contents().variables.items()
         return {name: x for name, x in named if not isinstance(x, Buffer) or x.persistent}
 
     def state_dict(self) -> dict[str, Tensor]:
@@ -208,10 +204,11 @@ class Module:
         dtype = as_dtype(dtype)
         if KINDS[dtype] != FLOAT:
             raise DTypeError(f"a module can be cast to a floating-point dtype, not to {dtype}")
-        old = [x for x in self._search().values() if x.spec.kind == FLOAT and x.dtype != dtype]
-        new = {
-            x: variable_like(x, x.numpy().astype(dtype)).move(x.place) for x in old
-        }  # no compile
+        new = {  # cast on the host, since each shape would compile
+            x: variable_like(x, x.numpy().astype(dtype)).move(x.place)
+            for x in self._contents().variables.values()
+            if x.spec.kind == FLOAT and x.dtype != dtype
+        }
         replace_variables(self, new, set())
         for module in self.modules():  # or an earlier search would keep the old variables alive
             module._contents()
@@ -219,7 +216,7 @@ class Module:
 
     def to_device(self, device: Any) -> Self:
         """Move to `device`. The variables stay the same objects, so optimizers go on."""
-        for variable in self._search().values():
+        for variable in self._contents().variables.values():
             variable.move(device)
         return self
 

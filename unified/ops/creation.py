@@ -1,6 +1,7 @@
 """New tensors, and changes of dtype."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
@@ -10,6 +11,7 @@ from unified.core.convert import (
     TensorLike,
     as_operands,
     as_tensor,
+    beside,
     check_castable,
     default_for,
     from_host,
@@ -28,7 +30,7 @@ from unified.core.dtypes import (
     promote,
     uint64,
 )
-from unified.core.errors import ArgumentError, DTypeError
+from unified.core.errors import ArgumentError, DTypeError, ShapeError
 from unified.core.op import Attrs, Family, Op
 from unified.core.sizes import as_count
 from unified.core.spec import ShapeLike, TensorSpec, as_shape
@@ -105,6 +107,16 @@ def as_floating(x: TensorLike) -> Tensor:
     """`x`, with bools and integers cast to the default float dtype."""
     x = as_tensor(x)
     return x if x.spec.kind >= FLOAT else astype(x, current.float_dtype)
+
+
+def conformed(value: TensorLike, like: Tensor, complaint: Callable[[TensorSpec], str]) -> Tensor:
+    """`value` in the dtype of `like`. It must have its shape, and be of no higher kind."""
+    x = beside(value, like)
+    if x.shape != like.shape:
+        raise ShapeError(complaint(x.spec))
+    if x.spec.kind > like.spec.kind:
+        raise DTypeError(complaint(x.spec))
+    return astype(x, like.dtype)
 
 
 def _spec(shape: ShapeLike, dtype: Any) -> TensorSpec:

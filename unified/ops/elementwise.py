@@ -110,7 +110,7 @@ _MAX_STATIC_EXPONENT = 8  # beyond it, an exponent is likely a step count, and m
 
 def pow(x: TensorLike, y: TensorLike, /) -> Tensor:
     """x ** y."""
-    if type(y) in (int, float) and (y < 0 or y <= _MAX_STATIC_EXPONENT) and y % 1 == 0:
+    if type(y) in (int, float) and y <= _MAX_STATIC_EXPONENT and y % 1 == 0:
         x = as_tensor(x)
         exact = x.spec.kind >= FLOAT or (x.spec.kind == INTEGER and type(y) is int)
         if exact and (y >= -_MAX_STATIC_EXPONENT or x.spec.kind == INTEGER):

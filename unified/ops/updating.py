@@ -120,7 +120,7 @@ def _set_slice(x: Tensor, items: Sequence[Any], value: Tensor) -> Tensor:
     return where(UNSLICE(ones(shape, bool), **place), UNSLICE(value, **place), x)
 
 
-class Place:
+class AtKey:
     """`x.at[key]`. Its methods return a new tensor, and leave `x` as it is."""
 
     def __init__(self, x: Tensor, key: Any) -> None:
@@ -176,5 +176,5 @@ class At:
     def __init__(self, x: Tensor) -> None:
         self._x = x
 
-    def __getitem__(self, key: Any) -> Place:
-        return Place(self._x, key)
+    def __getitem__(self, key: Any) -> AtKey:
+        return AtKey(self._x, key)

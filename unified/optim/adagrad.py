@@ -6,7 +6,8 @@ from typing import Any
 from unified.core.tensor import Tensor
 from unified.ops.elementwise import sqrt
 from unified.ops.logic import where
-from unified.optim.optimizer import LearningRate, Optimizer
+from unified.optim.group import LearningRate
+from unified.optim.optimizer import Optimizer
 
 
 class Adagrad(Optimizer):

@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 from unified.core.errors import ArgumentError
 from unified.core.tensor import Tensor
 from unified.ops.elementwise import maximum, rsqrt, sqrt
-from unified.optim.optimizer import LearningRate, Optimizer
+from unified.optim.group import LearningRate
+from unified.optim.optimizer import Optimizer
 
 
 class Adam(Optimizer):

@@ -13,7 +13,7 @@ from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.thread import Setting, current
 from unified.core.variable import Variable
-from unified.tracing.guards import Unguarded
+from unified.tracing.objects import Unguarded
 
 LearningRate: TypeAlias = float | Tensor | Callable[[int], float]
 Pack: TypeAlias = tuple[int, ...]  # positions of parameters

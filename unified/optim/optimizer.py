@@ -20,8 +20,6 @@ from unified.optim.group import Group, LearningRate, Pack, bookkeeping
 from unified.optim.matching import Matcher, variables_in
 from unified.optim.update import update_group
 
-__all__ = ["LearningRate", "Optimizer"]
-
 
 class Optimizer:
     """`params` is a module, any nest of variables, or PyTorch's list of parameter groups.

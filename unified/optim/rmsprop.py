@@ -5,7 +5,8 @@ from typing import Any
 
 from unified.core.tensor import Tensor
 from unified.ops.elementwise import maximum, sqrt
-from unified.optim.optimizer import LearningRate, Optimizer
+from unified.optim.group import LearningRate
+from unified.optim.optimizer import Optimizer
 
 
 class RMSprop(Optimizer):

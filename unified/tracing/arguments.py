@@ -108,18 +108,16 @@ _ARRAYS = {Tensor, np.ndarray}
 
 
 def is_array(x: Any) -> bool:
-    return (type(x) in (np.ndarray, np.memmap) and x.dtype.kind not in "OSUTmM") or isinstance(
-        x, jax.Array
-    )
+    if type(x) in (np.ndarray, np.memmap):
+        return x.dtype.kind not in "OSUTmM"
+    return isinstance(x, jax.Array)
 
 
 def _members(container: Any) -> Any:
     """The container's contents, as a list or dict that can be changed."""
-    return (
-        container
-        if isinstance(container, list | tuple | dict)
-        else getattr(container, "__dict__", ())
-    )
+    if isinstance(container, list | tuple | dict):
+        return container
+    return getattr(container, "__dict__", ())
 
 
 def _copies(original: Any, passed: Any) -> dict[int, tuple[Any, Any]]:

@@ -22,8 +22,6 @@ from unified.tracing.objects import Unguarded
 from unified.tracing.probes import EXACT, Probes
 from unified.tracing.purity import Origin, is_pure, label, origin
 
-__all__ = ["Snapshot", "Unguarded"]
-
 MAX_GUARDS = 1_000_000
 MAX_ARRAY_BYTES = 4 << 20
 

@@ -147,9 +147,8 @@ class History(Unguarded):
             graph = watcher.recording.finish(result, after.objects)
             latest = Trace(graph, after, pinned, watcher.differentiable, initialised)
             if earlier and after is before and not doubt:
-                doubt = _hidden_closure(log.codes, after) or self._confirm(
-                    earlier, latest, arguments
-                )
+                hidden = _hidden_closure(log.codes, after)
+                doubt = hidden or self._confirm(earlier, latest, arguments)
                 doubt = None if earlier.initialised else doubt
         with self._lock:
             case.codes = case.codes | codes

@@ -52,9 +52,9 @@ class _Recurrent(Module):
         return cast_for(name, x, weight)
 
     def _first_state(self, x: Tensor, hx: Any, leading: Shape) -> State:
-        widths = [self.proj_size or self.hidden_size, self.hidden_size][
-            : 1 + (self._kind == "lstm")
-        ]
+        widths = [self.proj_size or self.hidden_size]
+        if self._kind == "lstm":
+            widths.append(self.hidden_size)
         if hx is None:
             return [zeros((*leading, width), x.dtype) for width in widths]
         if len(widths) == 2 and not (isinstance(hx, tuple | list) and len(hx) == 2):
