@@ -56,6 +56,8 @@ MISTAKES = [  # code, cause, fix
     ("nn.mse_loss(x[:, :1], x[:, 0])", "float32(4, 1) and float32(4,)", "reshape one"),
     ("nn.ReLU(x)", "makes a layer", "nn.ReLU()(x)"),
     ("nn.CrossEntropyLoss(x, y)", "makes a layer", "nn.CrossEntropyLoss()("),
+    ("nn.MSELoss()(x, x, reduction='sum')", "not to a call", "nn.MSELoss(reduction=...)"),
+    ("nn.Dropout()(x, training=False)", "not to a call", ".eval()"),
     ("nn.Sequential(nn.ReLU)", "the class ReLU", "ReLU()"),
     ("nn.Sequential([model])", "one by one", "*layers"),
     ("if x > 0: pass", "not one number", "any or all"),

@@ -285,6 +285,8 @@ def test_states_that_cannot_be_saved(path):
         ((path, loop), "contains itself"),
         (({"x": 1}, path), "path comes first"),
         ((path, {}, {"step": 1}), "strings to strings"),
+        ((path, {}, {"unified": "1.0"}), "format's own"),
+        ((path, {}, {"unified.values": "none"}), "format's own"),
     ]:
         with pytest.raises(un.Error, match=message):
             un.save(*arguments)

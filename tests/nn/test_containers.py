@@ -34,6 +34,8 @@ def test_named_layers_are_attributes():
     assert model([[1.0]]).shape == (3,)
     assert copy.deepcopy(model).head.weight.tolist() == model.get_submodule("head").weight.tolist()
     assert not hasattr(model, "tail")
+    del model.head
+    assert names(model) == ["body", "last"]
 
 
 def test_lists_and_dicts_have_pytorchs_keys():

@@ -128,3 +128,7 @@ def test_a_nan_reaches_only_the_windows_that_hold_it():
 def test_nearest_keeps_integers_exact():
     labels = np.array([[[2**60 + 1, 3]]])
     assert nn.interpolate(labels, scale_factor=2).tolist() == labels.repeat(2, -1).tolist()
+
+
+def test_a_numpy_integer_pads_every_side():
+    assert nn.ZeroPad2d(np.int64(1))([[5.0]]).tolist() == [[0, 0, 0], [0, 5, 0], [0, 0, 0]]

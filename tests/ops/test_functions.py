@@ -26,6 +26,7 @@ CALLS = {
     "var": lambda xp: xp.var(X * 1.0, 0, ddof=1),
     "arange": lambda xp: (xp.arange(5, -1, -2), xp.arange(0, 1, 0.3, dtype="float64")),
     "eye": lambda xp: (xp.eye(2, 3, k=1, dtype=bool), xp.identity(2, int)),
+    "split-by-scalar": lambda xp: xp.split(X, xp.asarray(3)),
     "diff-bool": lambda xp: xp.diff(X > 1, axis=0),
     "clip-unsigned": lambda xp: xp.clip(X.astype("uint8"), -1, 2),
     "methods": lambda xp: (*divmod(xp.array(X), 2), xp.array(X).real.take([1, 2]).repeat(2)),

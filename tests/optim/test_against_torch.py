@@ -144,6 +144,7 @@ def test_warm_up():
         lambda w: optim.RMSprop(w, alpha=-1),
         lambda w: optim.Adagrad(w, lr_decay=-1),
         lambda w: optim.SGD(w, lr=float("nan")),
+        lambda w: optim.SGD(w, lr=np.float32(-1)),
         lambda w: optim.LBFGS(w, line_search_fn="armijo"),
         lambda w: optim.EMA(w, decay=1.5),
         lambda w: optim.LossScaler(backoff_factor=2),

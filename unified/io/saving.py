@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from unified.core.convert import as_tensor
-from unified.core.errors import DTypeError, Error
+from unified.core.errors import ArgumentError, DTypeError, Error
 from unified.core.tensor import Tensor
 from unified.io.state import is_plain, leaves_of
 from unified.io.storage import PathLike, locate
@@ -25,6 +25,8 @@ def save(path: PathLike, state: Any, metadata: Mapping[str, str] | None = None) 
     metadata = dict(metadata or {})
     if not all(isinstance(x, str) for item in metadata.items() for x in item):
         raise DTypeError("metadata maps strings to strings; put anything else in the state")
+    if VALUES in metadata:
+        raise ArgumentError(f"the metadata entry {VALUES!r} is the format's own; rename yours")
     tensors, values = {}, {}
     for name, leaf in leaves_of(state).items():
         if isinstance(leaf, float | complex):

@@ -52,6 +52,8 @@ def write_tensors(
     current.context.notify(PYTHON_EFFECT, "writes a file")
     if "__metadata__" in tensors:
         raise ArgumentError("safetensors keeps the name '__metadata__' for itself; rename it")
+    if _OURS in (metadata or {}):
+        raise ArgumentError(f"the metadata entry {_OURS!r} is the format's own; rename yours")
     arrays = {name: np.require(as_tensor(x)._view(), None, "C") for name, x in tensors.items()}
     pairs = [name for name, array in arrays.items() if array.dtype == dtypes.complex128]
     for name in pairs:  # the format has no such dtype

@@ -8,7 +8,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from unified.core.convert import TensorLike, as_tensor
 from unified.core.errors import ArgumentError, DTypeError, OutOfRangeError, ShapeError
@@ -126,12 +125,16 @@ def _plan_slice(shape: Shape, *items: Any) -> Attrs:
     return starts, sizes, steps, tuple(result)
 
 
+def _is_count(indices_or_sections: Any) -> bool:
+    return isinstance(indices_or_sections, int) or getattr(indices_or_sections, "shape", None) == ()
+
+
 def split(
     x: TensorLike, indices_or_sections: int | Sequence[int], /, axis: int = 0
 ) -> list[Tensor]:
     """`x` cut into this many equal parts, or cut before these indices."""
     parts = array_split(x, indices_or_sections, axis)
-    if isinstance(indices_or_sections, int | np.integer) and parts[0].shape != parts[-1].shape:
+    if _is_count(indices_or_sections) and parts[0].shape != parts[-1].shape:
         raise ShapeError(
             f"split cannot cut axis {axis} of shape {as_tensor(x).shape} into "
             f"{indices_or_sections} equal parts; array_split allows unequal ones"
@@ -143,14 +146,15 @@ def array_split(
     x: TensorLike, indices_or_sections: int | Sequence[int], /, axis: int = 0
 ) -> list[Tensor]:
     """Like `split`, but the first parts may be longer by one."""
-    x, cuts = as_tensor(x), indices_or_sections
+    x, cuts = as_tensor(x), as_shape(indices_or_sections)
     axis = as_axis(axis, x.ndim)
-    if isinstance(cuts, int | np.integer):
-        if cuts < 1:
-            raise ShapeError(f"a tensor cannot be cut into {cuts} parts")
-        size, longer = divmod(x.shape[axis], cuts)
-        cuts = [size * i + min(i, longer) for i in range(1, cuts)]
-    ends = itertools.pairwise([0, *as_shape(cuts), None])
+    if _is_count(indices_or_sections):
+        (count,) = cuts
+        if count < 1:
+            raise ShapeError(f"a tensor cannot be cut into {count} parts")
+        size, longer = divmod(x.shape[axis], count)
+        cuts = tuple([size * i + min(i, longer) for i in range(1, count)])
+    ends = itertools.pairwise([0, *cuts, None])
     return [along(x, axis, slice(start, stop)) for start, stop in ends]
 
 

@@ -101,7 +101,7 @@ class Group(MutableMapping[str, Any]):
 
     def __setitem__(self, key: str, value: Any) -> None:
         if key == "lr":
-            if isinstance(value, int | float) and not value >= 0:
+            if isinstance(value, int | float | np.number) and not value >= 0:
                 raise ArgumentError(f"a learning rate cannot be {value}")
             if not callable(value):
                 self._rate.assign(value)

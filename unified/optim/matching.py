@@ -82,7 +82,7 @@ class Matcher(Unguarded):
             name = f"a variable of {key.spec}" if isinstance(key, Variable) else repr(key)
             raise ArgumentError(
                 f"the gradient for {name} matches no parameter of this optimizer; take gradients "
-                "only for what it was given, or freeze the rest"
+                "only for what it was given, or freeze the rest. After astype, make it again"
             ) from None
 
 

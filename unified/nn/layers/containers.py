@@ -43,6 +43,12 @@ class _Container(Module):
         else:
             super().__setattr__(name, value)
 
+    def __delattr__(self, name: str) -> None:
+        if name in self._items:
+            del self._items[name]
+        else:
+            super().__delattr__(name)
+
     def __len__(self) -> int:
         return len(self._items)
 

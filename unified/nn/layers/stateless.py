@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 from unified.core.convert import TensorLike
+from unified.core.spec import as_shape
 from unified.core.tensor import Tensor
 from unified.nn import functional as F
 from unified.nn.functional.spatial import Sizes
@@ -65,7 +66,8 @@ class _Pad(Module):
             cls.__doc__ = f"Pads the last {rank} axes as `nn.pad` does in mode {mode!r}."
 
     def __init__(self, padding: Sizes) -> None:
-        self.padding = (padding,) * 2 * self.rank if isinstance(padding, int) else tuple(padding)
+        widths = as_shape(padding)
+        self.padding = widths * 2 * self.rank if len(widths) == 1 else widths
 
     def forward(self, input: TensorLike) -> Tensor:
         return F.pad(input, self.padding, self.mode)

@@ -47,6 +47,10 @@ class Wrapper(Module):
             setattr(self, name, Buffer(value) if name in _ARRAYS and value is not None else value)
 
     def forward(self, *inputs: TensorLike, **named: TensorLike) -> Tensor:
+        if named and (options := named.keys() & self._names):
+            kind, name = type(self).__name__, min(options)
+            fix = "call .train() or .eval()" if name == "training" else f"nn.{kind}({name}=...)"
+            raise DTypeError(f"{name} belongs to the {kind} layer, and not to a call: {fix}")
         for name in self._names:
             named[name] = getattr(self, name)
         return type(self).function(*inputs, **named)
