@@ -13,6 +13,7 @@ from typing import TypedDict
 
 from benchmarks.arrays import Arrays
 from benchmarks.frameworks import FRAMEWORKS
+from benchmarks.hand_written_workloads import HAND_WRITTEN_WORKLOADS
 from benchmarks.wide_workloads import WIDE_WORKLOADS
 from benchmarks.workloads import WORKLOADS
 
@@ -21,8 +22,13 @@ INFERENCE = {
     for name, large in {"mlp-medium": 1024, "lstm": 256, "cnn": 256, "transformer": 32}.items()
     for batch in (1, large)
 }
-SUITES = {"core": WORKLOADS, "wide": WIDE_WORKLOADS, "inference": INFERENCE}
-ALL_WORKLOADS = WORKLOADS | WIDE_WORKLOADS | INFERENCE
+SUITES = {
+    "core": WORKLOADS,
+    "wide": WIDE_WORKLOADS,
+    "hand-written": HAND_WRITTEN_WORKLOADS,
+    "inference": INFERENCE,
+}
+ALL_WORKLOADS = {name: x for suite in SUITES.values() for name, x in suite.items()}
 COMPARED_STEPS = 6
 
 

@@ -41,6 +41,10 @@ class Adapter(Protocol):
     exp: Callable[[Tensor], Tensor]
     mean: Callable[..., Tensor]  # of everything, or over the axes given
     sum: Callable[[Tensor, int], Tensor]
+    log: Callable[[Tensor], Tensor]
+    max: Callable[[Tensor, int], Tensor]
+    softmax: Callable[[Tensor, int], Tensor]
+    transpose: Callable[[Tensor, tuple[int, ...]], Tensor]
     concat: Callable[[list[Tensor], int], Tensor]
     segment_sum: Callable[[Tensor, Tensor, int], Tensor]  # (rows, their segments, how many)
     zeros: Callable[[tuple[int, ...]], Tensor]

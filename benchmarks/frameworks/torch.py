@@ -37,6 +37,10 @@ sigmoid = torch.sigmoid
 mean = torch.mean
 exp = torch.exp
 sum = torch.sum
+log = torch.log
+max = torch.amax
+softmax = torch.softmax
+transpose = torch.permute
 concat = torch.cat
 zeros = partial(torch.zeros, device=DEVICE)
 reshape = torch.reshape
