@@ -1,13 +1,11 @@
 """Closed-form rules for activations and normalisations."""
 
 import math
-from string import ascii_letters
 
 import unified as un
 from gradients.registry import register
 from unified import Tensor
 from unified.ops.activations import SOFTMAX
-from unified.ops.contraction import CONTRACT
 
 Axes = tuple[int, ...]
 
@@ -19,21 +17,13 @@ def _cross_entropy(g: Tensor, logits: Tensor, labels: Tensor, axis: int) -> Tens
 
 
 def _weighted_sum(x: Tensor, factor: Tensor, axes: Axes) -> Tensor:
-    """`(x * factor).sum(axes, keepdims=True)`, without making that product at full size.
+    """`(x * factor).sum(axes, keepdims=True)`, summed first where the factor is constant.
 
-    Summing first where the factor is constant lets a batch norm's gradients share their sums. In a
-    layer norm it is a matrix times a vector, which halves the layer's time.
+    That lets a batch norm's gradients share their sums.
     """
-    varies = {axis for axis, size in enumerate(factor.shape) if size != 1}
-    if constant := [axis for axis in axes if axis not in varies and x.shape[axis] != 1]:
+    if constant := [axis for axis in axes if factor.shape[axis] == 1 != x.shape[axis]]:
         x = x.sum(constant, keepdims=True)
-    if constant or not varies.issubset(axes):
-        return (x * factor).sum(axes, keepdims=True)
-    every = ascii_letters[: x.ndim]
-    summed = "".join(every[axis] for axis in axes)
-    labels = every, summed, "".join(label for label in every if label not in summed)
-    vector = factor.reshape([x.shape[axis] for axis in axes])
-    return un.expand_dims(CONTRACT.apply(x, vector, labels=labels)[0], axes)
+    return (x * factor).sum(axes, keepdims=True)
 
 
 def _normalized_input(

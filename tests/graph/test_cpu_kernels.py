@@ -216,3 +216,20 @@ def test_tiny_products(formula):
     x, y = (normal(*map(sizes.get, own), dtype=float) for own in formula.split("->")[0].split(","))
     actual = through("matmul", lambda x, y: un.einsum(formula, x, y), x, y + 1)
     assert_close(*actual, np.einsum(formula, x, y + 1), 1e-12)
+
+
+@pytest.mark.parametrize(
+    "formula", ["nab,nbc->nac", "nba,nbc->nac", "nab,ncb->nca", "ad,cd->ac", "da,dc->ca"]
+)
+def test_products_with_few_terms(formula):
+    sizes = dict(zip("nabcd", (32, 17, 7, 16, 3), strict=True))
+    x, y = (normal(*map(sizes.get, own), dtype=float) for own in formula.split("->")[0].split(","))
+    actual = through("matmul", lambda x, y: un.einsum(formula, x, y), x, y + 1)
+    assert_close(*actual, np.einsum(formula, x, y + 1), 1e-12)
+
+
+def test_scatters_into_large_tables():
+    rows, ids = normal(50, 4), np.arange(50) % 7 * 600
+    expected = np.zeros((5000, 4), np.float32)
+    np.add.at(expected, ids, rows)
+    assert_close(*through("scatter_add", lambda *x: un.segment_sum(*x, 5000), rows, ids), expected)

@@ -115,6 +115,51 @@ def test_a_weighted_sum_of_large_slices_is_a_product():
     assert optimized_ops(lambda w, x: (x * w).sum(0), (5, 1, 70), (5, 200, 70))["matmul"] == 0
 
 
+@pytest.mark.parametrize(
+    ("weights", "axes", "products"),
+    [
+        ((40,), 3, 1),
+        ((6, 1, 1, 40), 3, 1),
+        ((6, 1, 30, 1), (1, 2), 1),
+        ((30, 40), (2, 3), 1),
+        ((40,), (2, 3), 0),
+        ((6, 1, 30, 40), 3, 0),
+    ],
+)
+def test_weights_that_broadcast_along_other_axes(weights, axes, products):
+    def total(w, x):
+        return (w * x).sum(axes)
+
+    assert optimized_ops(total, weights, (6, 1, 30, 40))["matmul"] == products
+    optimized_ops(gradient_of(total), weights, (6, 1, 30, 40))
+
+
+def test_the_gradient_of_a_sum_is_not_spread_before_it_must_be():
+    ops = optimized_ops(gradient_of(lambda x, y: (x - y).sum(1)), (5, 7), (7,))
+    assert ops["broadcast_to"] == 2  # each result
+    optimized_ops(gradient_of(lambda x, y: (x - y).sum(1)), (5, 0), (1,))
+
+
+@pytest.mark.parametrize("others", [24, 60])
+def test_points_that_are_broadcast_against_each_other_have_a_long_last_axis(others):
+    def energy(x, y):
+        apart = x[:, None] - y
+        weights = nn.softmax(-(apart**2).sum(2, keepdims=True), 1)
+        return un.concat([apart[:, :, 1:] * weights, un.tanh(apart[:, ::-1, :1])], 2).mean(1)
+
+    graph = trace(energy, [un.TensorSpec((n, 3), un.float32) for n in (200, others)])
+    program = optimize(graph.program, "cpu")
+    (tanh,) = [node for node in program.nodes if node.op.name == "tanh"]
+    assert program.specs[tanh.outputs[0]].shape[-1] == (200 if others < 32 else others)
+    optimized_ops(energy, (200, 3), (others, 3))
+    optimized_ops(gradient_of(energy), (200, 3), (others, 3))
+
+
+def test_a_weight_gradient_with_few_columns_is_taken_transposed():
+    assert optimized_ops(gradient_of(nn.linear), (50, 3), (20, 3))["transpose"] == 1
+    assert optimized_ops(gradient_of(nn.linear), (50, 20), (3, 20))["transpose"] == 0
+
+
 def test_outer_products_of_a_loop_are_one_product_and_long_chains_are_cut():
     def chain(w, *xs):
         return sum(un.tanh(nn.linear(x, w)) for x in xs)

@@ -6,18 +6,22 @@ from unified.graph.passes.blocking import order_blocking_ops
 from unified.graph.passes.broadcasts import split_broadcasts
 from unified.graph.passes.cpu_kernels import use_cpu_kernels
 from unified.graph.passes.layout import sink_transposes
+from unified.graph.passes.long_axes import put_long_axes_last
 from unified.graph.passes.loops import defer_products
-from unified.graph.passes.products import store_left_operands
+from unified.graph.passes.products import orient_products
 from unified.graph.passes.rows import flatten_short_rows
+from unified.graph.passes.spreading import sink_broadcasts
 from unified.graph.passes.sums import merge_sums
 from unified.graph.passes.weighting import contract_weighted_sums
 
 PASSES = (defer_products, sink_transposes, merge_sums)
 CPU_PASSES = (
     order_blocking_ops,
+    sink_broadcasts,
+    put_long_axes_last,
     contract_weighted_sums,
     use_cpu_kernels,
-    store_left_operands,
+    orient_products,
     split_broadcasts,
     flatten_short_rows,
     stop_recomputation,

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 from unified.core.op import Attrs, Op
 from unified.core.program import Node, Program
 from unified.core.spec import Shape
+from unified.ops.shape import RESHAPE
 
 
 class Rewriter:
@@ -36,6 +37,11 @@ class Rewriter:
 
     def shape(self, value: int) -> Shape:
         return self.specs[value].shape
+
+    def with_rank(self, value: int, ndim: int) -> int:
+        """With leading axes of size 1, as broadcasting adds them."""
+        missing = ndim - len(self.shape(value))
+        return self(RESHAPE, value, shape=(1,) * missing + self.shape(value)) if missing else value
 
     def finish(self, arity: int, outputs: Sequence[int]) -> Program:
         program = Program(self.specs, range(arity), self._nodes.values(), outputs)

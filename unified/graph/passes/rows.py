@@ -26,7 +26,8 @@ def flatten_short_rows(program: Program) -> Program:
         spec = program.specs[node.outputs[0]]
         if node.op.family is not Family.ELEMENTWISE or len(node.outputs) > 1 or spec.size < _LARGE:
             return None
-        if spec.shape[-1] >= _SHORT or any(new.shape(x) not in ((), spec.shape) for x in inputs):
+        row = [size for size in spec.shape if size != 1][-1]
+        if row >= _SHORT or any(new.shape(x) not in ((), spec.shape) for x in inputs):
             return None
         (result,) = new.emit(node.op, [flattened(new, x) for x in inputs], node.attrs)
         shaped = new(RESHAPE, new(BARRIER, result), shape=spec.shape)
