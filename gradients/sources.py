@@ -7,7 +7,8 @@ from typing import Any
 from unified.core import nest
 from unified.core.errors import DTypeError
 from unified.core.tensor import Tensor
-from unified.nn.module import ByParameter, Module, as_module
+from unified.nn.module import Module, as_module
+from unified.nn.parameters import ByParameter
 
 _ITERATED: Any = (GeneratorType, type({}.values()))
 

@@ -19,7 +19,7 @@ from unified.core.thread import current
 
 TensorLike: TypeAlias = Any  # a tensor, variable, Python number, nested list or foreign array
 
-_SMALL_BYTES = 16384  # below this, a launch copies an array faster than we can align it
+SMALL_BYTES = 16384  # below this, a launch copies an array faster than we can align it
 _ALIGNMENT = 64  # XLA uses aligned host memory in place
 _PYTHON_TYPES = (bool, int, float, complex)
 _NUMBERS, _SEQUENCES = (*_PYTHON_TYPES, np.generic), (list, tuple)  # a union is built on each use
@@ -182,7 +182,7 @@ def _native_dtype(x: NDArray[Any]) -> DType:
 def _private_copy(x: NDArray[Any], dtype: DType) -> Any:
     if x.dtype != dtype:
         check_castable(_native_dtype(x), dtype)
-    if x.size * dtype.itemsize <= _SMALL_BYTES:
+    if x.size * dtype.itemsize <= SMALL_BYTES:
         return x.astype(dtype, order="C")
     copy = aligned_empty(spec_of(x.shape, dtype))
     copy[...] = x

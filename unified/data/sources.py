@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from unified.core.convert import aligned_empty, from_host
+from unified.core.convert import SMALL_BYTES, aligned_empty, from_host
 from unified.core.dtypes import KINDS
 from unified.core.errors import DTypeError, ShapeError
 from unified.core.spec import spec_of
@@ -15,8 +15,6 @@ from unified.data.collate import collate
 
 Indices: TypeAlias = NDArray[np.int64]
 Collate: TypeAlias = Callable[[list[Any]], Any]
-
-_SMALL_BYTES = 16384  # a launch copies these, so aligning them gains nothing
 
 
 class Source:
@@ -90,7 +88,7 @@ class Rows(Source):
         if not self._dense:
             return from_host(self._array[indices])
         spec = spec_of((len(indices), *self._row), self._array.dtype)
-        if len(indices) * self._row_bytes <= _SMALL_BYTES:
+        if len(indices) * self._row_bytes <= SMALL_BYTES:
             return Tensor(spec, self._array.take(indices, 0))
         # The loader has checked the indices; to raise, NumPy would write to a buffer first.
         return Tensor(spec, self._array.take(indices, 0, aligned_empty(spec), "wrap"))

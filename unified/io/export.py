@@ -23,7 +23,8 @@ from unified.io.graph_format import (
 )
 from unified.io.storage import PathLike
 from unified.io.tensor_file import TensorFile, write_tensors
-from unified.nn.module import Buffer, Module
+from unified.nn.module import Module
+from unified.nn.parameters import Buffer
 from unified.random import default_generator
 from unified.tracing.building import build_graph
 from unified.tracing.function import Function

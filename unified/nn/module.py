@@ -16,9 +16,7 @@ from unified.core.thread import current
 from unified.core.variable import Variable
 from unified.nn.contents import Contents, Memo, outline, replace_variables, unique, unwrapped
 from unified.nn.hooks import Hook, call_with_hooks
-from unified.nn.parameters import Buffer, ByParameter, variable_like
-
-__all__ = ["Buffer", "ByParameter", "Mismatch", "Module", "as_module"]
+from unified.nn.parameters import Buffer, variable_like
 
 
 class Mismatch(NamedTuple):

@@ -10,7 +10,8 @@ from unified.core.errors import ArgumentError
 from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.core.variable import ASSIGN, Variable
-from unified.nn.module import Buffer, Module
+from unified.nn.module import Module
+from unified.nn.parameters import Buffer
 from unified.ops.elementwise import minimum
 from unified.optim.group import state_dtype
 from unified.optim.matching import variables_in

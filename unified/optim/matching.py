@@ -7,7 +7,8 @@ from typing import Any
 from unified.core.errors import ArgumentError, DTypeError
 from unified.core.tensor import Tensor
 from unified.core.variable import Variable
-from unified.nn.module import ByParameter, as_module
+from unified.nn.module import as_module
+from unified.nn.parameters import ByParameter
 from unified.tracing.objects import Unguarded
 
 

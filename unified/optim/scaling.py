@@ -13,7 +13,8 @@ from unified.core.errors import ArgumentError, DTypeError
 from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.core.variable import Variable
-from unified.nn.module import Buffer, Module
+from unified.nn.module import Module
+from unified.nn.parameters import Buffer
 from unified.ops.creation import asarray
 from unified.ops.logic import isfinite, where
 from unified.ops.shape import broadcast_to
