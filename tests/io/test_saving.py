@@ -311,3 +311,53 @@ def test_version_1_stays_readable():
     assert (state["opt"].lr, state["loader"].position, state["loader"].seed) == (0.5, 1, 5)
     assert (state["note"], complex(state["phase"])) == ("first", 1 + 2j)
     assert_close(un.random.uniform(), un.random.Generator(11).uniform(), 0)
+
+
+@pytest.mark.parametrize("name", ["model", "opt", "lbfgs", "loader"])
+def test_a_snapshot_is_not_taken_for_its_source(name, tmp_path):
+    model, path = nn.Linear(2, 1), tmp_path / "state"
+    state = {"model": model, "opt": optim.Adam(model), "lbfgs": optim.LBFGS(model)}
+    state["loader"] = un.data.Loader(np.zeros(4))
+    un.save(path, {key: part.state_dict() for key, part in state.items()})
+    with pytest.raises(un.ArgumentError, match=rf"{name}\.\w+ comes from a state_dict.*itself"):
+        un.restore(path, state | {name: state[name].state_dict()})
+    saved = model.weight.tolist()
+    model.weight += 1
+    un.restore(path, state)
+    assert model.weight.tolist() == saved
+
+
+def test_a_snapshot_beside_its_source_is_restored_as_data(tmp_path):
+    model = nn.Linear(2, 1)
+    best = model.state_dict()
+    model.bias += 1
+    un.save(tmp_path / "state", {"model": model, "best": best})
+    fresh = nn.Linear(2, 1)
+    state = un.restore(tmp_path / "state", {"model": fresh, "best": fresh.state_dict()})
+    assert state["best"]["bias"].tolist() == best["bias"].tolist() != fresh.bias.tolist()
+
+
+def test_load_explains_a_missing_name_and_is_otherwise_a_dict(tmp_path):
+    model = nn.Linear(2, 1)
+    un.save(tmp_path / "state", {"model": model})
+    loaded = un.load(tmp_path / "state")
+    with pytest.raises(KeyError, match=r"flat dict.*'model\.bias'.*un\.restore"):
+        loaded["model"]
+    with pytest.raises(KeyError, match=r"only \[model\.bias, model\.weight\]"):
+        loaded["step"]
+    assert "model" not in loaded and loaded.get("model") is None
+    doubled = un.tree.map(un.add, loaded, dict(loaded))
+    assert_close(doubled["model.bias"], 2 * model.bias)
+    bias = un.function(lambda weights: weights["model.bias"] * 2, strict=True)
+    assert_close([bias(loaded) for _ in range(3)][-1], 2 * model.bias)
+
+
+def test_a_history_of_tensors_fills_an_empty_list(tmp_path):
+    history = [np.mean([1.0, 2.0]), np.float32(2), un.asarray(3), None, un.ones(2)]
+    un.save(tmp_path / "state", {"history": history})
+    restored = []
+    un.restore(tmp_path / "state", {"history": restored})
+    assert restored[:4] == [1.5, 2.0, 3, None] and restored[4].tolist() == [1, 1]
+    un.save(tmp_path / "state", {"history": [{"loss": un.ones(())}]})
+    with pytest.raises(un.ArgumentError, match=r"float\(x\)"):
+        un.restore(tmp_path / "state", {"history": []})

@@ -140,11 +140,13 @@ def test_train_and_eval_reach_every_module():
 def test_repr_shows_the_tree_and_the_settings():
     model = nn.Sequential(nn.Linear(2, 3), nn.Sequential(nn.Dropout(0.1)), nn.ReLU())
     assert repr(model).splitlines() == [
-        "Sequential()",
+        "Sequential(",
         "  0: Linear(in_features=2, out_features=3)",
-        "  1: Sequential()",
+        "  1: Sequential(",
         "    0: Dropout(p=0.1)",
+        "  )",
         "  2: ReLU()",
+        ")",
     ]
 
 

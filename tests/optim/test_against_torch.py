@@ -1,5 +1,7 @@
 """Every optimizer takes the steps that PyTorch's takes."""
 
+import contextlib
+
 import numpy as np
 import pytest
 import torch
@@ -80,7 +82,8 @@ def test_groups_missing_gradients_and_changing_rates(name, options, mode):
             ours.param_groups[1]["lr"] = theirs.param_groups[1]["lr"] = 0.05
         if i == 9:
             ours.lr = theirs.param_groups[0]["lr"] = theirs.param_groups[1]["lr"] = 0.01
-        twins.step(step, theirs, absent=(1,) if i in (0, 1, 7, 10) else ())
+        with pytest.warns(match="no gradient") if i == 0 else contextlib.nullcontext():
+            twins.step(step, theirs, absent=(1,) if i in (0, 1, 7, 10) else ())
 
 
 @named(RICHEST)

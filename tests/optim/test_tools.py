@@ -118,3 +118,68 @@ def test_loading_an_optimizer_keeps_traces_and_snapshots():
         un.tree.map(un.Variable.assign, w, weights)
     assert counts["traces"] == 0
     assert_close(ends[0], ends[2], 0)
+
+
+def test_parameters_that_have_had_no_gradient_are_named_once(mode):
+    model = nn.ModuleDict({name: nn.Linear(2, 1) for name in ("policy", "value", "frozen")})
+    model.frozen.freeze()
+    opt, x = optim.SGD(model, lr=0.1), un.ones((3, 2))
+    kept = model.policy(x)
+
+    @mode
+    def step():
+        with gr.Tape() as tape:
+            loss = (kept + model.value(x) + model.frozen(x)).sum()
+        opt.step(tape.gradient(loss, model))
+
+    with pytest.warns(UserWarning, match=r": policy\.weight, policy\.bias\. .*explain") as caught:
+        for _ in range(4):
+            step()
+    assert [x.filename for x in caught] == [__file__] and int(opt.steps) == 4
+
+
+def test_a_gradient_may_be_left_out_or_missing_later_without_a_warning():
+    a, b, one = un.Variable(0.0), un.Variable(0.0), un.ones(())
+    opt = optim.SGD({"a": a, "b": b}, lr=1)
+    for grads in ({"a": one}, {"a": one, "b": one}, {"a": one, "b": None}):
+        opt.step(grads)
+    resumed = optim.SGD({"a": a, "b": b}, lr=1)
+    resumed.load_state_dict(opt.state_dict())
+    resumed.step({"a": one, "b": None})
+    assert (float(a), float(b)) == (-4, -1)
+
+
+def test_what_was_made_before_a_cast_refuses_to_go_on():
+    model = nn.Linear(2, 1)
+    opt, lbfgs, ema = optim.SGD(model, lr=1), optim.LBFGS(model), optim.EMA(model)
+    model.astype(un.float64).astype(un.float32)
+    grads = [un.ones_like(x) for x in model.parameters()]
+    for stale in (
+        lambda: opt.step(grads),
+        lambda: opt.step({"bias": grads[1]}),
+        lambda: lbfgs.step(lambda: (un.ones(()), grads)),
+        ema.update,
+        ema.copy_to_params,
+    ):
+        with pytest.raises(un.ArgumentError, match="astype has since replaced"):
+            stale()
+    before = model.bias + 0
+    optim.SGD(model, lr=1).step(grads)
+    assert_close(model.bias, before - 1)
+
+
+def test_a_frozen_part_may_be_cast_under_an_optimizer():
+    model = nn.Sequential(nn.Linear(2, 2).freeze(), nn.Linear(2, 1))
+    opt, before = optim.SGD(model, lr=1), model[1].bias + 0
+    model[0].astype(un.bfloat16)
+    with gr.Tape() as tape:
+        loss = model(un.ones(2)).sum()
+    opt.step(tape.gradient(loss, model))
+    assert_close(model[1].bias, before - 1)
+
+
+def test_an_optimizer_prints_its_settings():
+    model = nn.Linear(2, 1)
+    assert repr(optim.SGD(model, lr=0.5)).startswith("SGD(<2 parameters>, lr=0.5, momentum=0")
+    groups = [{"params": model.weight}, {"params": model.bias, "lr": optim.cosine(1, 5)}]
+    assert "lr=<schedule>" in repr(optim.Adam(groups)).splitlines()[2]

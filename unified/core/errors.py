@@ -1,6 +1,7 @@
 """Errors, each a subclass of the built-in that a user would catch, and the user's line."""
 
 import sys
+import warnings
 from pathlib import Path
 from types import FrameType
 
@@ -19,6 +20,14 @@ def user_frame() -> FrameType:
 def user_line() -> str:
     frame = user_frame()
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+def warn(message: str) -> None:
+    """A warning at the user's line."""
+    frame, user, level = sys._getframe(), user_frame(), 1
+    while frame is not user and frame.f_back:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
 
 
 class Error(Exception):

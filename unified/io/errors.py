@@ -15,6 +15,10 @@ class SaveError(Error, OSError):
     """A file could not be written. Whatever was at its path is still whole."""
 
 
+class MissingNameError(Error, KeyError):
+    """A file has no tensor of this name."""
+
+
 def listed(names: Iterable[str]) -> str:
     names = list(names)
     rest = f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else ""

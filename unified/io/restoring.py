@@ -4,6 +4,7 @@ The file is read twice, first for its checksums, so that two copies of the state
 """
 
 import contextlib
+import itertools
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
@@ -14,10 +15,12 @@ from unified.core.convert import TensorLike, as_tensor, from_host, to_device_mem
 from unified.core.dtypes import DType
 from unified.core.errors import ArgumentError, DTypeError, Error, ShapeError
 from unified.core.interrupts import uninterrupted
+from unified.core.snapshots import source_id
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.core.variable import Variable
+from unified.data.loader import Loader
 from unified.io.errors import FormatError, listed
 from unified.io.saving import VALUES
 from unified.io.state import is_plain, is_stateful, joined, leaves_of, map_parts, parts_of
@@ -28,6 +31,7 @@ from unified.optim.optimizer import Optimizer
 State = TypeVar("State")
 
 _PIECE_BYTES = 64 << 20
+_LOADER_STATE = ("seed", "epoch", "position", "size", "batch_size")
 
 
 def restore(path: PathLike, state: State, strict: bool = True) -> State:
@@ -48,6 +52,7 @@ class Restorer:
         except (ValueError, TypeError, RecursionError) as error:
             raise FormatError(f"{file.path} has a corrupt header: {error!r}") from None
         self._names = dict.fromkeys(sorted([*file.specs, *self._values]))
+        self._lists: dict[str, list[str]] = {}  # the items of lists that were saved one by one
 
     def fill(self, state: Any, strict: bool, also: Mapping[Variable, TensorLike]) -> Any:
         """`also` has values that are not among the file's tensors, to assign with the rest."""
@@ -74,7 +79,9 @@ class Restorer:
 
     def _check(self, state: Any, strict: bool) -> dict[str, Variable]:
         """Raises unless the file is whole and fits. Gives the variables, each under one name."""
+        _refuse_snapshots(state)
         leaves = leaves_of(state)
+        items = self._gather_lists(leaves)
         ties: dict[Variable, list[str]] = {}  # the names that the file has
         for name, leaf in leaves.items():
             if isinstance(leaf, Variable) and name in self._names:
@@ -89,12 +96,15 @@ class Restorer:
         found = [name for name in leaves if name in self._names]
         if (missing or unexpected) and (strict or not found):
             fix = "; pass strict=False to skip them" if found else ""
+            if any(type(leaves[name]) is list for name in missing):
+                fix += "; a list of containers keeps its length, unless it was saved with only "
+                fix += "Python values in it, as from float(x)"
             raise ArgumentError(
                 f"{self._file.path} does not fit the state: missing [{listed(missing)}], "
                 f"unexpected [{listed(unexpected)}]{fix}"
             )
         self._check_specs(state, {name: leaves[name] for name in found})
-        self._file.verify(found)
+        self._file.verify([*found, *items])
         for first, *others in ties.values():
             for other in others:
                 if not self._file.same(first, other):
@@ -102,6 +112,20 @@ class Restorer:
                         f"{first} and {other} are one variable, but differ in {self._file.path}"
                     )
         return {names[0]: variable for variable, names in ties.items()}
+
+    def _gather_lists(self, leaves: dict[str, Any]) -> list[str]:
+        """Take `h.0`, `h.1`... for one value where the state has a plain list `h`, as a history of
+        losses has before the first step. Gives the names of all such items.
+        """
+        for name, leaf in leaves.items():
+            if type(leaf) is list and name not in self._names:
+                numbered = map(joined, itertools.repeat(name), itertools.count())
+                if items := list(itertools.takewhile(self._names.__contains__, numbered)):
+                    self._lists[name], self._names[name] = items, None
+        items = [item for items in self._lists.values() for item in items]
+        for item in items:
+            del self._names[item]
+        return items
 
     def _check_specs(self, state: Any, leaves: dict[str, Any]) -> None:
         for prefix, part in parts_of(state):
@@ -169,6 +193,12 @@ class Restorer:
         """What the file has for a part that is replaced rather than assigned, in its type."""
         if name not in self._names or isinstance(part, Variable) or is_stateful(part):
             return part
+        if name in self._lists:
+            tensors = self._file.read(
+                [x for x in self._lists[name] if x not in self._values], verified=True
+            )
+            found = {key: x if x.shape else x.item() for key, x in tensors.items()} | self._values
+            return [found[key] for key in self._lists[name]]
         if name in self._values:
             return self._values[name]
         saved = self._file.read([name], verified=True)[name]
@@ -178,6 +208,25 @@ class Restorer:
         if is_plain(part) or isinstance(part, complex):
             return saved if saved.shape else saved.item()
         return _in_dtype(saved, as_tensor(part).dtype)
+
+
+def _refuse_snapshots(state: Any) -> None:
+    """Beside its source, a snapshot is data of its own, such as the best weights so far."""
+    parts = parts_of(state)
+    present = {None, *(id(part) for _, part in parts)}
+    alone = [name for name, part in parts if source_id(part) not in present]
+    if not any(isinstance(part, Loader) for _, part in parts):
+        names = dict(parts)
+        prefixes = [name.removesuffix("position") for name in names if name.endswith("position")]
+        alone += [
+            f"{x}position" for x in prefixes if all(x + key in names for key in _LOADER_STATE)
+        ]
+    if alone:
+        raise ArgumentError(
+            f"{alone[0]} comes from a state_dict(), which is a snapshot: restoring it would not "
+            "change the model, optimizer or loader. Give that object itself, as in "
+            "un.restore(path, {'model': model}); un.load(path) reads only the tensors"
+        )
 
 
 def _snapshot(name: str, part: Any) -> Any:

@@ -2,13 +2,15 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NoReturn, cast
 
+import jax
 import numpy as np
 
 from unified.core.convert import as_tensor
 from unified.core.errors import ArgumentError, DTypeError, Error
 from unified.core.tensor import Tensor
+from unified.io.errors import MissingNameError, listed
 from unified.io.state import is_plain, leaves_of
 from unified.io.storage import PathLike, locate
 from unified.io.tensor_file import read_tensors, write_tensors
@@ -43,6 +45,31 @@ def save(path: PathLike, state: Any, metadata: Mapping[str, str] | None = None) 
     write_tensors(path, tensors, metadata)
 
 
+class Loaded(dict[str, Tensor]):
+    """A plain dict, but for the error that PyTorch's `load(path)["model"]` gets."""
+
+    def __missing__(self, name: Any) -> NoReturn:
+        if inner := [key for key in self if str(key).startswith(f"{name}.")]:
+            raise MissingNameError(
+                f"un.load gives a flat dict, with names such as {inner[0]!r}; to fill an object "
+                f"from those under {name!r}, use un.restore(path, {{{name!r}: it}}, strict=False)"
+            )
+        raise MissingNameError(
+            f"no tensor is named {name!r}, only [{listed(map(str, self))}]; strings and lists are "
+            "read by un.restore"
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
+jax.tree_util.register_pytree_node(
+    cast(Any, Loaded),  # it comes back as a plain dict
+    lambda x: ([x[name] for name in sorted(x)], tuple(sorted(x))),
+    lambda names, values: dict(zip(names, values, strict=True)),
+)
+
+
 def load(path: PathLike) -> dict[str, Tensor]:
     """All the tensors of a safetensors file, by name."""
-    return dict(sorted(read_tensors(path)[0].items()))
+    return Loaded(sorted(read_tensors(path)[0].items()))

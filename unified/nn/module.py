@@ -11,12 +11,13 @@ import numpy as np
 from unified.core.convert import TensorLike
 from unified.core.dtypes import FLOAT, KINDS, as_dtype
 from unified.core.errors import ArgumentError, DTypeError, Error
+from unified.core.snapshots import taken_from
 from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.core.variable import Variable
 from unified.nn.contents import Contents, Memo, outline, replace_variables, unique, unwrapped
 from unified.nn.hooks import Hook, call_with_hooks
-from unified.nn.parameters import Buffer, variable_like
+from unified.nn.parameters import Buffer, Replaced, variable_like
 
 
 class Mismatch(NamedTuple):
@@ -139,7 +140,8 @@ class Module:
     def state_dict(self) -> dict[str, Tensor]:
         """The values of the variables now, by dotted name. Training on does not change them."""
         variables = self.variable_dict()  # read together, as another thread may be training
-        return dict(zip(variables, current.context.read(list(variables.values())), strict=True))
+        values = current.context.read(list(variables.values()))
+        return dict(zip(variables, map(taken_from, variables.values(), values), strict=True))
 
     def load_state_dict(self, state: Mapping[str, TensorLike], strict: bool = True) -> Mismatch:
         """Assign the variables by name. If anything does not fit, none is changed."""
@@ -208,6 +210,7 @@ class Module:
             if x.spec.kind == FLOAT and x.dtype != dtype
         }
         replace_variables(self, new, set())
+        Replaced.note(new)
         for module in self.modules():  # or an earlier search would keep the old variables alive
             module._contents()
         return self
@@ -238,10 +241,17 @@ class Module:
         )
 
     def __repr__(self) -> str:
-        return "\n".join(
-            f"{label}{type(module).__name__}({module.extra_repr()})"
-            for label, module in outline(self)
-        )
+        rows = list(outline(self))
+        depths = [(len(label) - len(label.lstrip())) // 2 for label, _ in rows]
+        lines = []
+        for (label, module), depth, then in zip(rows, depths, [*depths[1:], 0], strict=True):
+            name, settings = type(module).__name__, module.extra_repr()
+            if then > depth:
+                lines += [f"{label}{name}(", *[f"{'  ' * then}{settings}"] * bool(settings)]
+            else:
+                lines.append(f"{label}{name}({settings})")
+                lines += [f"{'  ' * level})" for level in reversed(range(then, depth))]
+        return "\n".join(lines)
 
 
 def as_module(x: Any) -> Module | None:

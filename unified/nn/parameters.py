@@ -1,13 +1,15 @@
 """The kinds of variable that a module holds, and values that are listed by parameter."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, Self
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, ClassVar, Self
 
 import jax
 
 from unified.core.convert import TensorLike
 from unified.core.dtypes import FLOAT
+from unified.core.errors import ArgumentError
 from unified.core.variable import Variable
+from unified.tracing.objects import Unguarded
 
 
 class Parameter(Variable):
@@ -47,6 +49,31 @@ def variable_like(variable: Variable, value: TensorLike) -> Variable:
     """A new variable of the same kind that holds `value`."""
     flag = variable.persistent if isinstance(variable, Buffer) else variable.trainable
     return type(variable)(value, flag)
+
+
+class Replaced(Unguarded):
+    """The variables that `Module.astype` has replaced since this object was made."""
+
+    _log: ClassVar[list[int]] = []  # serial numbers
+
+    def __init__(self) -> None:
+        self._seen = len(self._log)
+        self._serials: set[int] = set()
+
+    @classmethod
+    def note(cls, variables: Iterable[Variable]) -> None:
+        cls._log.extend([x.serial for x in variables])
+
+    def refuse(self, used: Collection[Variable], held: Iterable[Variable], holder: str) -> None:
+        """Raise if any of `used` is one. They are among `held`, which is searched once a cast."""
+        if self._seen != (end := len(self._log)):
+            self._serials |= {x.serial for x in held}.intersection(self._log[self._seen : end])
+            self._seen = end
+        if self._serials and any(x.serial in self._serials for x in used):
+            raise ArgumentError(
+                f"this {holder} holds variables that astype has since replaced in their model; "
+                f"cast the model first, and then make the {holder}"
+            )
 
 
 class ByParameter(dict[str, Any]):

@@ -11,7 +11,7 @@ from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.core.variable import ASSIGN, Variable
 from unified.nn.module import Module
-from unified.nn.parameters import Buffer
+from unified.nn.parameters import Buffer, Replaced
 from unified.ops.elementwise import minimum
 from unified.optim.group import state_dtype
 from unified.optim.matching import variables_in
@@ -35,9 +35,11 @@ class EMA(Module):
             raise ArgumentError("EMA got no parameters")
         self.averages = {name: Buffer(x, dtype=state_dtype(x)) for x, name in self._names.items()}
         self.updates = Buffer(0)
+        self._replaced = Replaced()
 
     def update(self) -> None:
         """Move each average towards its parameter. Call it after the optimizer's step."""
+        self._replaced.refuse(self._names, self._names, "EMA")
         context, own = current.context, [self.updates, *self.averages.values()]
         values = context.read([*own, *self._names])
         context.write(own, _moved(number(self.decay, float64), *values, warmup=bool(self.warmup)))
@@ -58,6 +60,7 @@ class EMA(Module):
 
     def _assign(self, values: Any) -> None:
         params: list[Variable] = list(self._names)
+        self._replaced.refuse(params, params, "EMA")
         current.context.write(params, list(map(Variable.fitted, params, values)))
 
 

@@ -13,6 +13,7 @@ from unified.core.context import PYTHON_EFFECT
 from unified.core.convert import TensorLike, as_tensor
 from unified.core.dtypes import FLOAT, promote
 from unified.core.errors import ArgumentError, DTypeError, ShapeError
+from unified.core.snapshots import taken_from
 from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.optim.group import state_dtype
@@ -161,6 +162,11 @@ class LBFGS:
             param.assign(vector[start:stop].astype(real).view(dtype).reshape(param.shape))
             start = stop
 
+    def __repr__(self) -> str:
+        names = ("lr", "max_iter", "line_search_fn")
+        settings = ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
+        return f"LBFGS(<{len(self.params)} parameters>, {settings})"
+
     def state_dict(self) -> dict[str, Tensor]:
         """A snapshot. "moves" and "changes" have a row for each remembered iteration."""
         rows = (len(self._history), self._move.size)
@@ -173,7 +179,7 @@ class LBFGS:
             "moves": np.array([x[0] for x in self._history], self._dtype).reshape(rows),
             "changes": np.array([x[1] for x in self._history], self._dtype).reshape(rows),
         }
-        return {name: as_tensor(value) for name, value in state.items()}
+        return {name: taken_from(self, as_tensor(value)) for name, value in state.items()}
 
     def load_state_dict(self, state: Mapping[str, TensorLike]) -> None:
         """Go on from a `state_dict`. If anything does not fit, nothing is changed."""

@@ -1,14 +1,15 @@
 """Finds the variables in what an optimizer is given, and which gradient belongs to which."""
 
 import dataclasses
+import operator
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from unified.core.errors import ArgumentError, DTypeError
+from unified.core.errors import ArgumentError, DTypeError, warn
 from unified.core.tensor import Tensor
 from unified.core.variable import Variable
 from unified.nn.module import as_module
-from unified.nn.parameters import ByParameter
+from unified.nn.parameters import ByParameter, Replaced
 from unified.tracing.objects import Unguarded
 
 
@@ -50,12 +51,15 @@ class Matcher(Unguarded):
         self.paths: dict[Variable, str] = {}  # each parameter's first
         self._in_order: list[Variable] = []
         self._variables: dict[str | Variable, Variable] = {}
+        self.waiting: set[Variable] = set()  # for their first gradient
+        self._replaced = Replaced()
 
     def add(self, named: Mapping[str, Variable]) -> None:
         for path, variable in named.items():
             self.paths.setdefault(variable, path)
             self._in_order.append(variable)
             self._variables[path] = self._variables[variable] = variable
+        self.waiting.update(named.values())
 
     def __call__(self, grads: Any) -> dict[Variable, Any]:
         """The gradients that are not None."""
@@ -71,8 +75,10 @@ class Matcher(Unguarded):
             raise DTypeError("step takes gradients, not a module: tape.gradient(loss, model)")
         else:
             pairs = _leaves(grads)
+        if is_first := any(map(_TRAINABLE, self.waiting)):
+            pairs = list(pairs)
         try:
-            return {self._variables[key]: grad for key, grad in pairs if grad is not None}
+            found = {self._variables[key]: grad for key, grad in pairs if grad is not None}
         except KeyError as error:
             key = error.args[0]
             if key == "":
@@ -82,9 +88,32 @@ class Matcher(Unguarded):
                 ) from None
             name = f"a variable of {key.spec}" if isinstance(key, Variable) else repr(key)
             raise ArgumentError(
-                f"the gradient for {name} matches no parameter of this optimizer; take gradients "
-                "only for what it was given, or freeze the rest. After astype, make it again"
+                f"the gradient for {name} matches no parameter of this optimizer. If the model was "
+                "made again or cast with astype, make the optimizer again too; otherwise take "
+                "gradients only for what it was given, or freeze the rest"
             ) from None
+        self._replaced.refuse(found, self.paths, "optimizer")
+        if is_first and found:
+            self._report_missing(pairs)
+        return found
+
+    def _report_missing(self, pairs: Iterable[tuple[Any, Any]]) -> None:
+        """Not an error: a spare head, or an expert that no input chose, rightly has no gradient."""
+        absent = dict.fromkeys(self._variables.get(key) for key, grad in pairs if grad is None)
+        names = [
+            self.paths[x] for x in absent if x is not None and x.trainable and x in self.waiting
+        ]
+        self.waiting = {x for x in self.waiting if not x.trainable}
+        if names:
+            more = f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else ""
+            warn(
+                f"these trainable parameters have had no gradient, so they are not trained: "
+                f"{', '.join(names[:_SHOWN])}{more}. Compute all of the loss inside the tape's "
+                "block; tape.explain(loss, model) says why a gradient is None. If the loss is not "
+                "meant to use them, freeze them, or ask for no gradient for them"
+            )
 
 
 _FLAT = {Tensor, type(None)}
+_TRAINABLE = operator.attrgetter("trainable")
+_SHOWN = 6

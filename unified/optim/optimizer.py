@@ -12,6 +12,7 @@ from unified.core.devices import Device
 from unified.core.dtypes import float64
 from unified.core.errors import ArgumentError, GradientError, ShapeError
 from unified.core.op import taker
+from unified.core.snapshots import taken_from
 from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.core.variable import Variable
@@ -99,7 +100,10 @@ class Optimizer:
         raise NotImplementedError
 
     def step(self, grads: Any = None) -> None:
-        """Update each parameter whose gradient is not None. It raises if all of them are."""
+        """Update each parameter whose gradient is not None. It raises if all of them are.
+
+        It warns, once, about a trainable parameter whose first gradient is None.
+        """
         found = self._match(grads)
         if not found and (grads is None or any(x.trainable for x in self._match.paths)):
             raise GradientError(
@@ -162,7 +166,7 @@ class Optimizer:
             columns = {name: group.state_by_parameter(name) for name in group.state}
             for name, values in {"step": list(group.counts.numpy()), **columns}.items():
                 state.update(zip(self._keys(group, name), values, strict=True))
-        return {key: as_tensor(value) for key, value in state.items()}
+        return {key: taken_from(self, as_tensor(value)) for key, value in state.items()}
 
     def load_state_dict(self, state: Mapping[str, TensorLike], strict: bool = True) -> None:
         """Go on from a `state_dict`. If anything does not fit, nothing is changed.
@@ -185,11 +189,21 @@ class Optimizer:
             if not group.scheduled:
                 group["lr"] = float(state[f"lr.{index}"])
             counts = [int(state[key]) for key in self._keys(group, "step")]
+            self._match.waiting.difference_update(compress(group.params, counts))
             group.counts.assign(np.array(counts, np.int32))
             group.repack(
                 counts,
                 {name: [state[key] for key in self._keys(group, name)] for name in group.state},
             )
+
+    def __repr__(self) -> str:
+        lines = []
+        for group in self.param_groups:
+            options = {"lr": "<schedule>" if group.scheduled else group["lr"], **group.options}
+            settings = ", ".join(f"{name}={value}" for name, value in options.items())
+            lines.append(f"<{len(group.params)} parameters>, {settings}")
+        inner = "".join(f"\n  {line}" for line in lines) + "\n" if lines[1:] else "".join(lines)
+        return f"{type(self).__name__}({inner})"
 
     def _keys(self, group: Group, name: str) -> list[str]:
         return [f"{self._match.paths[param]}.{name}".lstrip(".") for param in group.params]
