@@ -29,7 +29,7 @@ CALLS = {
     "split-by-scalar": lambda xp: xp.split(X, xp.asarray(3)),
     "diff-bool": lambda xp: xp.diff(X > 1, axis=0),
     "clip-unsigned": lambda xp: xp.clip(X.astype("uint8"), -1, 2),
-    "methods": lambda xp: (*divmod(xp.array(X), 2), xp.array(X).real.take([1, 2]).repeat(2)),
+    "methods": lambda xp: (*divmod(xp.array(X), 2), xp.array(X).real.take([1, 2]).repeat(2, 0)),
     "contains": lambda xp: (3 in xp.array(X), 2 in xp.array(X)),
 }
 

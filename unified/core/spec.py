@@ -115,8 +115,8 @@ def as_axis(axis: Any, ndim: int) -> int:
     """`axis` counted from the front."""
     if type(axis) is int and -ndim <= axis < ndim:
         return axis % ndim
-    if not hasattr(axis, "__index__"):
-        raise DTypeError(f"an axis is an integer, not {axis!r}")
+    if not hasattr(axis, "__index__") or getattr(axis, "shape", ()) != ():
+        raise DTypeError(f"an axis is an integer, not {getattr(axis, 'spec', axis)!r}")
     if not -ndim <= axis < ndim:
         raise AxisError(f"axis {axis} is out of range for a tensor with {ndim} axes")
     return operator.index(axis) % ndim

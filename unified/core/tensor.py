@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import itertools
+import math
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from unified.core.callers import is_loading_method
 from unified.core.devices import Device, implied_device, local
 from unified.core.dtypes import INTEGER, DType
 from unified.core.errors import ArgumentError, DTypeError, GradientError, ShapeError
@@ -33,8 +36,10 @@ class Tensor:
     __array_priority__ = 100
 
     def __init__(
-        self, spec: TensorSpec, buffer: Any, owner: Any = None, place: Device | None = None
+        self, spec: TensorSpec, buffer: Any = None, owner: Any = None, place: Device | None = None
     ) -> None:
+        if type(spec) is not TensorSpec:
+            raise DTypeError("un.Tensor is only the type; make a tensor with un.asarray(values)")
         self.spec = spec
         # A JAX array, a NumPy array that nobody else holds, a Python number, or None: ask `owner`.
         self.buffer = buffer
@@ -56,7 +61,9 @@ class Tensor:
 
     @property
     def size(self) -> int:
-        return self.spec.size
+        if is_loading_method(sys._getframe(1)):
+            raise DTypeError("x.size is the number of elements; use x.shape or x.shape[axis]")
+        return math.prod(self.spec.shape)
 
     @property
     def device(self) -> Device:
@@ -94,7 +101,7 @@ class Tensor:
         return self._view().tolist()
 
     def item(self) -> Any:
-        if self.spec.shape and self.size != 1:
+        if self.spec.shape and self.spec.size != 1:
             raise ShapeError(
                 f"a tensor of shape {self.shape} is not one number; reduce it first, "
                 "with sum, mean, any or all"

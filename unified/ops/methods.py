@@ -1,7 +1,7 @@
 """Attaches the operators and NumPy's methods to `Tensor`."""
 
 import functools
-import warnings
+import sys
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -9,10 +9,13 @@ from typing import Any
 import numpy as np
 
 from unified import habits
-from unified.core.errors import ArgumentError, DTypeError
+from unified.core.callers import expects_pair
+from unified.core.dtypes import INTEGER
+from unified.core.errors import ArgumentError, DTypeError, warn
 from unified.core.tensor import Tensor
 from unified.core.variable import Variable
 from unified.ops import (
+    arranging,
     contraction,
     creation,
     elementwise,
@@ -50,7 +53,7 @@ _COMPARISONS = {
 }
 _METHODS = """
     all any argmax argmin argsort astype clip conj copy cumprod cumsum diagonal dot flatten max mean
-    min nonzero prod ravel repeat round squeeze std sum swapaxes take to_device trace var
+    min nonzero prod ravel round squeeze std sum swapaxes take to_device trace var
 """
 # `array + tensor` arrives as np.add(array, tensor).
 _OPERATOR_UFUNCS = {
@@ -78,24 +81,58 @@ def _reshape(self: Tensor, *sizes: Any, **keywords: Any) -> Tensor:
 def _transpose(self: Tensor, *axes: Any, **keywords: Any) -> Tensor:
     """Takes both `x.transpose(1, 0)` and `x.transpose((1, 0))`."""
     if axes in ((0, 1), (-2, -1)) and self.ndim == 2:  # in PyTorch, this exchanges them
-        warnings.warn(
+        warn(
             f"x.transpose{axes} changes nothing: as in NumPy, it takes the new order of all axes. "
-            f"To exchange two, use x.swapaxes{axes} or x.T",
-            stacklevel=2,
+            f"To exchange two, use x.swapaxes{axes} or x.T"
         )
     return shape.permute_dims(self, *([axes] if len(axes) > 1 else axes), **keywords)
 
 
-def _with_numpy_keywords(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Python's own error for `x.sum(dim=0)` would not say what to write."""
+def _repeat(self: Tensor, *counts: Any, **keywords: Any) -> Tensor:
+    """Each element along `axis` several times, as in NumPy. PyTorch's `repeat` is `un.tile`."""
+    if keywords or len(counts) < max(self.ndim, 1) or not all(type(n) is int for n in counts):
+        return _explained_repeat(self, *counts, **keywords)
+    tile = f"un.tile(x, {counts if counts[1:] else counts[0]})"
+    if counts[2:] or (counts[1:] and counts[1] >= self.ndim):
+        raise ArgumentError(f"x.repeat takes a count and an axis, as in NumPy; PyTorch's is {tile}")
+    result, last = arranging.repeat(self, *counts), self.ndim - 1
+    if counts[-1] > 0 and counts[0] > 1 and (counts[1:] or (last == 0 and self.shape[0] > 1)):
+        warn(
+            f"x.repeat({', '.join(map(str, counts))}) repeats each element, as in NumPy; write "
+            f"x.repeat({counts[0]}, axis={last}) if that is meant. PyTorch's repeat is {tile}"
+        )
+    return result
+
+
+_explained_repeat = habits.explained(arranging.repeat)
+
+
+def _extreme(function: Callable[..., Tensor], pairwise: str) -> Callable[..., Tensor]:
+    """`max` or `min`. In PyTorch they compare two tensors, or give values with their indices."""
+    name = function.__name__
 
     @functools.wraps(function)
-    def method(*args: Any, **keywords: Any) -> Any:
-        if keywords and ("dim" in keywords or "keepdim" in keywords):
-            raise DTypeError(f"{function.__name__} takes NumPy's keywords: axis=, and keepdims=")
-        return function(*args, **keywords)
+    def extreme(*args: Any, **keywords: Any) -> Tensor:
+        if len(args) > 1 and not keywords:
+            if type(axis := args[1]) is int:
+                if expects_pair(sys._getframe(1)):
+                    warn(
+                        f"{name} gives only the values, as in NumPy, so this takes rows of them "
+                        f"and not PyTorch's (values, indices). Use x.{name}({axis}) alone, or "
+                        f"x.arg{name}({axis}); write axis={axis} if rows are meant"
+                    )
+            elif isinstance(axis, Tensor | float):
+                text = f"{name} takes an axis second; to compare two tensors, use un.{pairwise}"
+                if isinstance(axis, float) or axis.shape or axis.spec.kind != INTEGER:
+                    raise DTypeError(text)
+                warn(f"{text}. Write axis= if an axis is meant")
+        try:
+            return function(*args, **keywords)
+        except TypeError:
+            habits.explain(function, args, keywords)
+            raise
 
-    return method
+    return extreme
 
 
 def _assigning(function: Callable[..., Tensor]) -> Callable[..., Variable]:
@@ -135,10 +172,15 @@ def _protocols(namespace: ModuleType) -> dict[str, Any]:
 
 def attach(namespace: ModuleType) -> None:
     """`namespace` is `unified` itself, whose functions become the methods of the same name."""
+    wrappers = {
+        reductions.max: _extreme(reductions.max, "maximum"),
+        reductions.min: _extreme(reductions.min, "minimum"),
+    }
+    habits.wrap_functions(namespace, wrappers)
     methods: dict[str, Any] = {
         **{f"__{name}__": function for name, function in (_ARITHMETIC | _COMPARISONS).items()},
         **{f"__r{name}__": _reflected(function) for name, function in _ARITHMETIC.items()},
-        **{name: _with_numpy_keywords(getattr(namespace, name)) for name in _METHODS.split()},
+        **{name: getattr(namespace, name) for name in _METHODS.split()},
         **_protocols(namespace),
         "__eq__": _equality(logic.equal),
         "__ne__": _equality(logic.not_equal),
@@ -157,6 +199,7 @@ def attach(namespace: ModuleType) -> None:
         "mT": property(shape.matrix_transpose),
         "real": property(elementwise.real),
         "imag": property(elementwise.imag),
+        "repeat": _repeat,
         "reshape": _reshape,
         "transpose": _transpose,
     }

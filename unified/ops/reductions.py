@@ -35,8 +35,11 @@ ARGMIN = Op("argmin", lambda x, *, axis, keepdims: x.argmin(axis, keepdims=keepd
 
 
 def _reduce(op: Op, x: TensorLike, axis: Axes, keepdims: bool) -> Tensor:
-    x = as_tensor(x)
-    axes = tuple(sorted(as_axes(axis, len(x.spec.shape))))
+    if type(x) is not Tensor:
+        x = as_tensor(x)
+    axes = as_axes(axis, len(x.spec.shape))
+    if axis is not None and len(axes) > 1:
+        axes = tuple(sorted(axes))
     return current.context.execute(op, (x,), (axes, bool(keepdims)))[0]
 
 

@@ -12,6 +12,7 @@ from unified.core.errors import AxisError, ShapeError
 from unified.core.op import Family, Op
 from unified.core.spec import Axes, Shape, ShapeLike, as_axes, as_axis, as_shape
 from unified.core.tensor import Tensor
+from unified.core.thread import current
 
 RESHAPE = Op("reshape", lambda x, *, shape: x.reshape(shape), Family.LINEAR)
 TRANSPOSE = Op("transpose", lambda x, *, axes: x.transpose(axes), Family.LINEAR)
@@ -139,7 +140,7 @@ def atleast_2d(x: TensorLike, /) -> Tensor:
 
 
 def _tensors(name: str, arrays: Sequence[Any]) -> list[Tensor]:
-    tensors = [as_tensor(x) for x in arrays]
+    tensors = [x if type(x) is Tensor else as_tensor(x) for x in arrays]
     if not tensors:
         raise ShapeError(f"{name} needs at least one tensor")
     return tensors
@@ -150,7 +151,7 @@ def concat(arrays: Sequence[TensorLike], /, axis: int | None = 0) -> Tensor:
     tensors = _tensors("concat", arrays)
     if axis is None:
         tensors, axis = [ravel(x) for x in tensors], 0
-    return CONCAT(*tensors, axis=as_axis(axis, tensors[0].ndim))
+    return current.context.execute(CONCAT, tensors, (as_axis(axis, tensors[0].ndim),))[0]
 
 
 def stack(arrays: Sequence[TensorLike], /, axis: int = 0) -> Tensor:
@@ -162,7 +163,9 @@ def stack(arrays: Sequence[TensorLike], /, axis: int = 0) -> Tensor:
             raise ShapeError(f"stack needs equal shapes, got {shape} and {x.shape}")
     axis = as_axis(axis, len(shape) + 1)
     expanded = (*shape[:axis], 1, *shape[axis:])
-    return CONCAT(*[RESHAPE(x, shape=expanded) for x in tensors], axis=axis)
+    return current.context.execute(CONCAT, [RESHAPE(x, shape=expanded) for x in tensors], (axis,))[
+        0
+    ]
 
 
 def vstack(arrays: Sequence[TensorLike], /) -> Tensor:
