@@ -88,3 +88,33 @@ def test_generators_do_not_disturb_each_other():
 def test_permutation_shuffles_rows_differentiably():
     gradient = gr.grad(lambda x: un.random.permutation(x) @ un.arange(5.0))(un.ones(5))
     assert gradient.tolist() == np.argsort(np.argsort(np.array(stream(0)(5), "uint64"))).tolist()
+
+
+@pytest.mark.parametrize("bad", [[np.nan, 1, 2], [0, 1, np.nan], [-np.inf] * 3, [0, np.inf, 0]])
+def test_logits_that_give_no_probabilities_raise(bad, mode):
+    draw = mode(lambda logits: un.random.categorical(logits))
+    for _ in range(3):
+        assert draw(un.asarray([[-np.inf, 0, -np.inf]] * 2)).tolist() == [1, 1]
+    with pytest.raises(un.ArgumentError, match=r"no probabilities.*test_random\.py"):
+        draw(un.asarray([[0.0, 0, 0], bad])).tolist()
+
+
+def test_a_failed_draw_is_never_read_and_a_good_one_launches_nothing():
+    logits = np.zeros(5000, np.float32)  # long enough for XLA's vectorised maximum
+    with un.counters() as counts:
+        good = un.random.categorical(logits)
+    assert counts["launches"] == 0 and 0 <= int(good) < 5000
+    logits[1234] = np.nan
+    bad = un.random.categorical(logits)
+    for _ in range(2):
+        with pytest.raises(un.ArgumentError, match="no probabilities"):
+            int(bad)
+    with pytest.raises(un.ArgumentError, match="no probabilities"):
+        un.vmap(un.random.categorical)(np.stack([logits, logits])).tolist()
+
+
+@pytest.mark.parametrize("make", [np.float32, np.array, un.asarray])
+@pytest.mark.parametrize("bad", [np.nan, 1.5, -0.5])
+def test_bernoulli_checks_any_kind_of_probability(make, bad):
+    with pytest.raises(un.ArgumentError, match="from 0 to 1"):
+        un.random.bernoulli(make(bad)).item()

@@ -7,7 +7,14 @@ import jax.numpy as jnp
 
 from unified.core.convert import TensorLike, as_tensor
 from unified.core.dtypes import BOOL, INTEGER
-from unified.core.errors import DTypeError, Error, OutOfRangeError, user_frame, user_line
+from unified.core.errors import (
+    ArgumentError,
+    DTypeError,
+    Error,
+    OutOfRangeError,
+    user_frame,
+    user_line,
+)
 from unified.core.op import Attrs, Op
 from unified.core.tensor import Tensor
 from unified.core.thread import current
@@ -80,6 +87,14 @@ def _range_attrs(
 ) -> Attrs:
     message = f"{what} {{}} is out of range: it must be from {low} to {high - 1}"
     return low, high, allowed, Complaint(OutOfRangeError, message, f"{file}:{line}")
+
+
+def require(condition: Tensor, message: str) -> None:
+    """Raise ValueError unless all of these bools are true. Unlike `check`, it launches nothing:
+    the error comes when the queue runs, and from whatever is computed from `condition` later.
+    """
+    complaint = Complaint(ArgumentError, message, user_line())
+    current.context.execute(CHECK_RANGE, (condition,), (1, 2, None, complaint))
 
 
 def check(condition: TensorLike, message: str = "a check failed") -> None:

@@ -16,17 +16,25 @@ from unified.core.dtypes import FLOAT, INTEGER, as_dtype, bool_, float32, float6
 from unified.core.errors import ArgumentError, DTypeError
 from unified.core.op import Op
 from unified.core.sizes import as_count
-from unified.core.spec import ShapeLike, TensorSpec
+from unified.core.spec import ShapeLike, TensorSpec, as_axis
 from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.core.variable import SharedVariable
+from unified.habits import explained
+from unified.ops.checks import require
 from unified.ops.creation import as_floating, astype
 from unified.ops.elementwise import log
 from unified.ops.indexing import take
+from unified.ops.logic import isfinite, where
 from unified.ops.reductions import argmax
+from unified.ops.reductions import max as largest
 from unified.ops.shape import broadcast_to
 
 _GAMMA = 0x9E3779B97F4A7C15
+_NO_DISTRIBUTION = (
+    "categorical got logits that give no probabilities: one is NaN or +inf, or all are -inf. "
+    "Leave one choice unmasked; gr.detect_anomalies() finds where a NaN is made"
+)
 
 
 def _mix(z: Any) -> Any:
@@ -83,14 +91,17 @@ class Generator:
             raise DTypeError(f"{distribution} draws floating-point numbers, not {spec.dtype}")
         return self._draw(distribution, spec)
 
+    @explained
     def uniform(self, shape: ShapeLike = (), *, dtype: Any = None) -> Tensor:
         """Uniform on [0, 1)."""
         return self._draw_floats("uniform", shape, dtype)
 
+    @explained
     def normal(self, shape: ShapeLike = (), *, dtype: Any = None) -> Tensor:
         """Normal, with mean 0 and variance 1."""
         return self._draw_floats("normal", shape, dtype)
 
+    @explained
     def randint(self, low: int, high: int, shape: ShapeLike = (), *, dtype: Any = int64) -> Tensor:
         """Integers from `low` up to, and not including, `high`."""
         if TensorSpec((), dtype).kind != INTEGER:
@@ -109,17 +120,30 @@ class Generator:
         self, p: TensorLike, shape: ShapeLike | None = None, *, dtype: Any = bool_
     ) -> Tensor:
         """True with probability `p`. The shape defaults to that of `p`."""
-        if isinstance(p, int | float) and not 0 <= p <= 1:
+        is_known = isinstance(p, int | float | np.number | np.ndarray)
+        if is_known and not np.all((p >= 0) & (p <= 1)):
             raise ArgumentError(f"a probability is from 0 to 1, got {p}")
         p = as_floating(p)
+        if not is_known:
+            valid = (p >= 0) & (p <= 1)
+            require(valid, "bernoulli got a probability that is NaN, or not from 0 to 1")
+            p = where(valid, p, 0)  # so that a failure spoils the result
         draws = self.uniform(p.shape if shape is None else shape, dtype=_at_least_single(p))
         return astype(draws < (broadcast_to(p, draws.shape) if p.shape else p), dtype)
 
     def categorical(self, logits: TensorLike, axis: int = -1, *, dtype: Any = int64) -> Tensor:
-        """One index along `axis`, drawn with the probabilities softmax(logits)."""
+        """One index along `axis`, drawn with the probabilities softmax(logits).
+
+        A logit of -inf is never drawn. NaN, +inf, or only -inf along `axis` raises.
+        """
         logits = as_floating(logits)
+        if type(count := logits.shape[as_axis(axis, logits.ndim)]) is int:
+            number(max(count - 1, 0), as_dtype(dtype))  # this raises if it does not fit
+        valid = isfinite(largest(logits, axis))
+        require(valid, _NO_DISTRIBUTION)
         draws = self.uniform(logits.shape, dtype=_at_least_single(logits))
-        return astype(argmax(logits - log(-log(draws + np.finfo(draws.dtype).tiny)), axis), dtype)
+        chosen = argmax(logits - log(-log(draws + np.finfo(draws.dtype).tiny)), axis)
+        return astype(where(valid, chosen, 0), dtype)  # so that a failure spoils the result
 
     def permutation(self, n: TensorLike, *, dtype: Any = int64) -> Tensor:
         """The integers below `n`, shuffled; or, given a tensor, its rows."""
