@@ -150,3 +150,58 @@ def test_an_error_passes_through_and_leaves_nothing_behind():
 def test_bad_arguments(arguments):
     with pytest.raises(un.Error):
         un.function(**arguments)
+
+
+def test_a_draw_from_python_that_does_not_run_is_no_obstacle(runs_python):
+    settings = collections.UserDict()
+    settings.seed, settings.forcing = 1, False
+
+    @un.function(strict=True)
+    def noisy(x):
+        if settings.forcing and random.random() < random.uniform(0, 1):
+            return x
+        return x + un.random.uniform() * settings.seed
+
+    for _ in range(2):
+        noisy(un.ones(2))
+    assert not runs_python(noisy, un.ones(2))
+    settings.forcing = True
+    with pytest.raises(un.TraceError, match=r"calls Random\.random; draw from un\.random"):
+        noisy(un.ones(2))
+
+
+def test_an_unseen_draw_is_blamed_on_its_own_line():
+    def noisy(x, rarely=False):
+        x = x + un.random.uniform()
+        return x * np.random.uniform() if rarely else x  # Cython's calls cannot be watched
+
+    with pytest.raises(un.TraceError, match=r"draw from un\.random") as caught:
+        un.function(noisy, strict=True)(un.ones(2))
+    assert caught.value.line == f"{__file__}:{noisy.__code__.co_firstlineno + 2}"
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda: next(iter(random.random, None)),
+        lambda: random.random.__call__(),
+        lambda: random.random(*()),
+        lambda: next(map(random.random.__self__.getrandbits, [8])) / 256,
+        lambda: (random.random or random.uniform)(),
+        lambda: next(iter((random.random or None), None)),
+    ],
+)
+def test_a_draw_that_a_profiler_may_miss_is_never_replayed(draw):
+    with pytest.raises(un.TraceError, match="Random"):
+        un.function(lambda x: x * (draw() < 2), strict=True)(un.ones(2))
+
+
+def test_showing_a_warning_of_ours_does_not_stop_a_trace(runs_python):
+    shown = []
+    doubled = un.function(lambda x: x.repeat(2), strict=True)
+    with warnings.catch_warnings():
+        warnings.simplefilter("always")
+        warnings.showwarning = lambda *args: shown.append(time.time())
+        for _ in range(2):
+            doubled(un.ones(2))
+        assert shown and not runs_python(doubled, un.ones(2))

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
+from unified.core.errors import warn
 from unified.core.op import Op
-from unified.tracing.purity import Origin, is_pure, label, origin
+from unified.tracing.purity import Origin, advice, is_pure, label, origin
 
 Codes: TypeAlias = dict[tuple[CodeType, int], tuple[CodeType, dict[str, Any]]]  # with its globals
 
@@ -53,7 +54,7 @@ class FrameLog:
         self.codes: Codes = {}
         self.obstacle: Obstacle | None = None
         self._skipped = {id(getattr(callback, "__code__", None)) for callback in gc.callbacks}
-        self._skipped |= _KERNEL_TRACERS
+        self._skipped |= {*_KERNEL_TRACERS, id(warn.__code__)}  # a notebook shows it in Python
         self._skipping: FrameType | None = None
 
     def on_event(self, frame: FrameType, event: str, argument: Any) -> None:
@@ -63,7 +64,8 @@ class FrameLog:
         elif event == "call":
             self._on_call(frame)
         elif event == "c_call" and _origin(frame) is Origin.USER and not is_pure(argument):
-            self._note(f"calls {label(argument)}", frame)
+            owner = type(getattr(argument, "__self__", None))
+            self._note(f"calls {label(argument)}{advice(owner.__module__)}", frame)
 
     def _on_call(self, frame: FrameType) -> None:
         code, module = frame.f_code, frame.f_globals.get("__name__")
@@ -80,7 +82,7 @@ class FrameLog:
             while caller and _origin(caller) is Origin.PURE:
                 caller = caller.f_back
             if caller and code.co_name not in ("_handle_fromlist", "parent"):  # of a loaded module
-                self._note(f"calls {module}.{code.co_name}", caller)
+                self._note(f"calls {module}.{code.co_name}{advice(module)}", caller)
 
     def _note(self, what: str, frame: FrameType) -> None:
         if self.obstacle is None and (frame.f_code, id(frame.f_globals)) in self.codes:

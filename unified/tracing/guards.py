@@ -20,7 +20,7 @@ from unified.tracing.frames import Codes, Obstacle
 from unified.tracing.names import Item, Names
 from unified.tracing.objects import Unguarded
 from unified.tracing.probes import EXACT, Probes
-from unified.tracing.purity import Origin, is_pure, label, origin
+from unified.tracing.purity import Origin, advice, is_pure, label, origin
 
 MAX_GUARDS = 1_000_000
 MAX_ARRAY_BYTES = 4 << 20
@@ -63,7 +63,8 @@ class Snapshot:
             value, name, direct = self._pending.pop()
             if type(value) in EXACT:
                 continue
-            narrow = direct and isinstance(value, _NARROWED)  # by how that name is used
+            # By how that name is used.
+            narrow = direct and (isinstance(value, _NARROWED) or objects.is_watched_draw(value))
             if (key := (id(value), name if narrow else None)) not in seen:
                 seen.add(key)
                 self.objects[id(value)] = value
@@ -93,7 +94,7 @@ class Snapshot:
         self._pending.append((value, name, direct))
 
     def _visit(self, value: Any, name: str, direct: bool) -> None:
-        taken = self._names.parts_taken(name) if direct else None
+        taken = self._names.parts_taken(name, value) if direct else None
         if isinstance(value, Variable):
             self._probes.value(name, getattr, value, "trainable", None)
             if type(value).__dictoffset__:
@@ -116,6 +117,8 @@ class Snapshot:
             return
         elif isinstance(value, objects.CACHED_FUNCTION):
             self._visit_cache(value, name)
+        elif direct and self._is_seen_if_called(value, name):
+            return
         elif parts := objects.parts(value):
             self._reach(parts, name)
             if isinstance(value, types.BuiltinFunctionType):
@@ -130,6 +133,20 @@ class Snapshot:
         """A list, a file or the like that only a callback gets: replays call that too."""
         names = self._names
         return name in names.taken and name not in names.used and not names.reflective
+
+    def _is_seen_if_called(self, value: Any, name: str) -> bool:
+        """A draw, such as `random.random`, that the code can do nothing with but call.
+
+        A call would have stopped the trace, so the state behind it was not read.
+        """
+        names = self._names
+        if names.reflective or name in names.uncalled or not objects.is_watched_draw(value):
+            return False
+        # The global `random` shares the name of `random.random`, but gives no method.
+        return all(
+            not (isinstance(then, str) and hasattr(value, then))
+            for then in names.taken.get(name, ())
+        )
 
     def _visit_builtin(self, function: Any, name: str, direct: bool) -> None:
         watched = direct and name not in self._names.uncalled  # a call that it makes is seen
@@ -201,7 +218,9 @@ class Snapshot:
         kind: Any = type(value)
         if objects.is_opaque(kind) or isinstance(value, AbstractContext):
             what = label(value) if callable(value) else f"`{name}`, a {kind.__name__}"
-            self._refuse(f"uses {what}, whose state cannot be checked", name)
+            self._refuse(
+                f"uses {what}, whose state cannot be checked{advice(kind.__module__)}", name
+            )
             return
         if isinstance(value, dict):
             ordered = isinstance(value, collections.OrderedDict)

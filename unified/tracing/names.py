@@ -7,7 +7,7 @@ import functools
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from types import CodeType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 from unified.tracing.purity import Origin, origin
@@ -17,6 +17,7 @@ _CELL_OPS = {"LOAD_DEREF", "STORE_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_
 _GLOBAL_OPS = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL"}
 _GLOBAL_OPS |= {"LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"}
 _CALL_OPS = {"PRECALL", "CALL"}
+_FUNCTIONS = (BuiltinFunctionType, FunctionType, MethodType)
 _BY_STRING = {"getattr", "hasattr"}
 _REFLECTION = _BY_STRING | {"setattr", "delattr", "vars", "dir", "__dict__", "__getattribute__"}
 _REFLECTION |= {"attrgetter", "methodcaller", "asdict", "astuple"}
@@ -43,7 +44,7 @@ class Use(NamedTuple):
     then: str | Item | None = None  # all that is taken from the value; None if it is passed on
     called: bool = False  # if the value is a function, it is called on the spot
     method: bool = False  # the value is called on the spot, whatever it is
-    of_global: str | None = None  # the global that this is an attribute of
+    of_global: tuple[str, ...] = ()  # ("np", "random") for `rand` in `np.random.rand`
     callback_of: str | None = None  # `un`, for `log` and `append` in `un.callback(log.append, x)`
 
 
@@ -57,6 +58,8 @@ class Names:
         self.attributes: set[str] = set()  # of any object, since a local can hold any
         self.methods: set[str] = set()  # attributes that are called, so not numbers or lists
         self.taken: dict[str, set[str | Item | None]] = collections.defaultdict(set)
+        # The same, without the uses that are known to give no module, as in `random.random()`.
+        self.taken_from_module: dict[str, set[str | Item | None]] = collections.defaultdict(set)
         self.used: set[str] = set()  # otherwise than by handing it or its method to un.callback
         self.uncalled: set[str] = set()
         self.lines: dict[str, str] = {}
@@ -64,19 +67,24 @@ class Names:
         for code, namespace in codes:
             self.codes.add(code)
             for use in _uses(code):
-                self._add(use, namespace)
+                owner = _module_at(namespace, use.of_global)
+                if owner and _is_library(owner):  # `un.random.uniform` says nothing of `random`
+                    continue
+                self._add(use, namespace, owner)
                 self.lines.setdefault(use.name, f"{code.co_filename}:{use.line}")
 
-    def _add(self, use: Use, namespace: dict[str, Any]) -> None:
+    def _add(self, use: Use, namespace: dict[str, Any], owner: ModuleType | None) -> None:
         if use.kind is Kind.REFLECTION:
             self.reflective = True
         elif use.kind is Kind.IMPORT:
             self.imports.update(_imported(use.name, namespace.get("__package__") or ""))
         elif use.kind is Kind.GLOBAL:
             self.globals[id(namespace), use.name] = namespace
-        elif use.kind is Kind.ATTRIBUTE and not _is_module(namespace, use.of_global):
+        elif use.kind is Kind.ATTRIBUTE and not (owner and len(use.of_global) == 1):
             (self.methods if use.method else self.attributes).add(use.name)
         self.taken[use.name].add(use.then)
+        if not (owner and use.called and type(vars(owner).get(use.name)) in _FUNCTIONS):
+            self.taken_from_module[use.name].add(use.then)
         if not (use.callback_of and _is_library(namespace.get(use.callback_of))):
             self.used.add(use.name)
         if not use.called and use.then is None:
@@ -87,14 +95,21 @@ class Names:
             return True
         return attribute in self.methods and (callable(value) or hasattr(type(value), "__get__"))
 
-    def parts_taken(self, name: str | None) -> set[Any] | None:
+    def parts_taken(self, name: str | None, value: Any) -> set[Any] | None:
         """The attributes and items that are all that is used of a value reached as `name`."""
-        taken = self.taken.get(name) if name and not self.reflective else None
+        table = self.taken_from_module if type(value) is ModuleType else self.taken
+        taken = table.get(name) if name and not self.reflective else None
         return taken if taken and None not in taken else None
 
 
-def _is_module(namespace: dict[str, Any], name: str | None) -> bool:
-    return name is not None and type(namespace.get(name)) is ModuleType
+def _module_at(namespace: dict[str, Any], path: Sequence[str]) -> ModuleType | None:
+    """The module that these names lead to, through modules alone."""
+    module = None
+    for name in path:
+        if type(module := namespace.get(name)) is not ModuleType:
+            return None
+        namespace = vars(module)
+    return module
 
 
 def _is_library(value: Any) -> bool:
@@ -119,7 +134,7 @@ def _uses(code: CodeType) -> tuple[Use, ...]:
 
 
 def _uses_at(steps: Sequence[dis.Instruction], at: int) -> Iterator[Use]:
-    step, before = steps[at], steps[at - 1]
+    step = steps[at]
     name, line = step.argval, (step.positions and step.positions.lineno) or 0
     if step.opname == "IMPORT_NAME":
         yield Use(Kind.IMPORT, "." * steps[at - 2].argval + name, line)
@@ -138,7 +153,10 @@ def _uses_at(steps: Sequence[dis.Instruction], at: int) -> Iterator[Use]:
         kind = Kind.ATTRIBUTE
     else:
         return
-    of_global = before.argval if before.opname == "LOAD_GLOBAL" and _chains(step) else None
+    chain = steps[_chain_start(steps, at) : at]
+    from_global = chain and chain[0].opname == "LOAD_GLOBAL"
+    is_loaded = all(link.opname.startswith("LOAD") for link in chain)  # a store ends an expression
+    of_global = tuple(link.argval for link in chain) if from_global and is_loaded else ()
     loads = step.opname.startswith("LOAD")
     then = _taken(steps, at) if loads else None
     method = step.opname == "LOAD_METHOD" or (step.opname == "LOAD_ATTR" and _has_null(step))

@@ -5,6 +5,7 @@ import enum
 import functools
 import gc
 import operator
+import random
 import re
 import sys
 import types
@@ -56,6 +57,15 @@ def is_native(kind: type) -> bool:
     """Written in C or the like, so that its calls may go unseen and its state is out of sight."""
     builtin_new = isinstance(vars(kind).get("__new__"), types.BuiltinFunctionType)
     return builtin_new or bool(kind.__flags__ & _IMMUTABLE_TYPE)
+
+
+def is_watched_draw(value: Any) -> bool:
+    """A method of Python's `Random`. A profiler sees each call of it, unlike those of NumPy's."""
+    if type(value) is types.MethodType:
+        is_own = getattr(value.__func__, "__globals__", None) is vars(random)
+    else:
+        is_own = type(value) is types.BuiltinFunctionType
+    return is_own and type(value.__self__) is random.Random
 
 
 def is_opaque(kind: type) -> bool:

@@ -110,3 +110,9 @@ def is_pure(function: Any) -> bool:
 
 def label(function: Any) -> str:
     return getattr(function, "__qualname__", None) or type(function).__name__
+
+
+def advice(module: str | None) -> str:
+    """What to use in place of something from this module, to end a message with."""
+    is_random = (module or "").removeprefix("numpy.").lstrip("_").partition(".")[0] == "random"
+    return "; draw from un.random instead" if is_random else ""
