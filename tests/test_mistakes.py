@@ -1,5 +1,7 @@
 """What newcomers get wrong: each error names the cause, the user's line and the fix."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -63,6 +65,43 @@ MISTAKES = [  # code, cause, fix
     ("if x > 0: pass", "not one number", "any or all"),
     ("un.vmap(lambda v: v if v.sum() > 0 else -v)(x)", "a value for each example", "un.where"),
     ("un.save(model, 'model.safetensors')", "got Sequential", "the path comes first"),
+    ("x.size(0)", "number of elements", "x.shape[axis]"),
+    ("y.long()", "no `long`", "x.astype(un.int64)"),
+    ("x.eq(0)", "no `eq`", "x == y"),
+    ("x.flip(1)", "no `flip`", "un.flip(x)"),
+    ("x.split(2)", "not their size", "un.split(x, count, axis)"),
+    ("x.max(1).values", "only the values", "argmax"),
+    ("x.repeat(1, 4, 1)", "a count and an axis", "un.tile(x, (1, 4, 1))"),
+    ("x.repeat(1, 4)", "a count and an axis", "un.tile(x, (1, 4))"),
+    ("x.repeat(2, dim=0)", "no `dim`", "axis="),
+    ("model[0].bias.data = x", "no `data`", "w.assign(value)"),
+    ("un.Tensor([1.0, 2.0])", "only the type", "un.asarray"),
+    ("un.Tensor(2, 3)", "only the type", "un.asarray"),
+    ("un.min(x, x)", "an axis second", "un.minimum"),
+    ("un.max(x, 0.0)", "an axis second", "un.maximum"),
+    ("un.max(x, dim=0)", "no `dim`", "axis="),
+    ("un.sum(x, y)", "not int64(4,)", "an axis is an integer"),
+    ("un.concatenate([x, x], dim=1)", "no `dim`", "axis="),
+    ("un.transpose(x, 0, 1)", "too many", "un.swapaxes"),
+    ("un.linspace(0, 1, steps=5)", "no `steps`", "num="),
+    ("un.bmm(x, x)", "no `bmm`", "x @ y"),
+    ("un.long", "no `long`", "un.int64"),
+    ("un.random.choice(3)", "no `choice`", "un.random.randint"),
+    ("un.random.uniform(-1, 1)", "only a shape", "(high - low) * un.random.uniform"),
+    ("un.random.normal(size=3)", "no `size`", "shape="),
+    ("un.load('a', map_location='cpu')", "no `map_location`", "to_device"),
+    ("un.data.Loader(x, pin_memory=True)", "Loader has no `pin_memory`", "delete it"),
+    ("optim.AdamW(model, fused=True)", "AdamW has no `fused`", "delete it"),
+    ("nn.functional.one_hot(y)", "no `one_hot`", "un.one_hot"),
+    ("nn.utils.rnn.pad_sequence([x])", "no `utils`", "nn.pad_sequence"),
+    (
+        "optim.SGD(nn.Linear(3, 2)).step(tape.gradient(loss, model))",
+        "made again",
+        "optimizer again",
+    ),
+    ("nn.pad_sequence([x], length=3)", "does not fit length=3", "x[:3]"),
+    ("nn.pad_sequence([x, y])", "[(4, 3), (4,)]", "only in their first axis"),
+    ("nn.pad_sequence([y], padding_value=0.5)", "int64", "cannot be padded with 0.5"),
 ]
 
 
@@ -81,6 +120,66 @@ def test_a_transpose_that_pytorch_reads_otherwise_warns():
     with pytest.warns(UserWarning, match=r"changes nothing.*swapaxes\(0, 1\)") as caught:
         assert un.ones((4, 3)).transpose(0, 1).shape == (4, 3)
     assert caught[0].filename == __file__
+
+
+ARRAYS = {"m": np.arange(6.0).reshape(2, 3), "v": np.arange(3.0), "zero": np.array(0)}
+
+
+def evaluated(code, xp):
+    """From a string, since pytest rewrites the bytecode of an assertion."""
+    names = {"xp": xp} | {name: xp.asarray(array) for name, array in ARRAYS.items()}
+    exec(compile(f"for _ in range(20):\n {code}", "train.py", "exec"), names)
+    return names["out"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("code", "fix"),
+    [
+        ("out = m.repeat(3, 1)", r"axis=1.*un\.tile\(x, \(3, 1\)\)"),
+        ("out = v.repeat(2)", r"axis=0.*un\.tile\(x, 2\)"),
+        ("out = 1 + m.max(1)[0]", r"x\.max\(1\) alone"),
+        ("out = xp.min(m, -1)[1]", r"x\.argmin\(-1\)"),
+        ("_, out = xp.max(m, 1)", r"x\.argmax\(1\)"),
+        ("out = xp.max(v, zero)", r"un\.maximum"),
+    ],
+)
+def test_what_pytorch_reads_otherwise_warns_and_keeps_numpys_meaning(code, fix):
+    with pytest.warns(UserWarning, match=fix) as caught:
+        assert evaluated(code, un) == evaluated(code, np)
+    assert [(x.filename, x.lineno) for x in caught] == [("train.py", 2)] * 20
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "m.repeat(3,axis=1)",
+        "m.repeat(2,0)",
+        "m.repeat(2,-1)",
+        "m.repeat(2)",
+        "m[None].repeat(2,1)",
+        "v[:1].repeat(2)",
+        "v.repeat([1,2,3])",
+        "xp.repeat(v,2)",
+        "m.max(axis=1)[0]",
+        "m.max(0)[2]",
+        "m.max(1)[:1]",
+        "m.max(1)*1",
+        "v*v.size",
+        "xp.max(v,axis=zero)",
+    ],
+)
+def test_what_only_numpy_can_mean_does_not_warn(code):
+    assert evaluated(f"out = {code}", un) == evaluated(f"out = {code}", np)
+
+
+def test_advice_leaves_functions_and_subclasses_as_they_were():
+    class Tagged(un.Variable):
+        pass
+
+    tagged = Tagged(1.0)
+    tagged.indices = [0]
+    assert tagged.indices == [0] and not hasattr(tagged, "values")
+    assert pickle.loads(pickle.dumps([un.sum, un.amax])) == [un.sum, un.max]
 
 
 def test_advice_takes_no_name_away():

@@ -27,7 +27,7 @@ def test_every_layer_has_a_case():
 def test_every_name_is_pytorchs_or_documented_as_ours():
     assert [name for name in F.__all__ if not hasattr(torch.nn.functional, name)] == ["unflatten"]
     ours = {name for name in nn.__all__ if not hasattr(torch.nn, name)} - set(F.__all__)
-    assert ours == {"functional_call", "summary"}
+    assert ours == {"functional_call", "pad_sequence", "summary"}
 
 
 def test_axis_is_another_name_for_dim():

@@ -128,6 +128,7 @@ from unified.nn.layers.transformer import (
 from unified.nn.module import Module
 from unified.nn.parameters import Buffer, Parameter
 from unified.nn.report import summary
+from unified.nn.sequences import pad_sequence
 
 __all__ = [
     "CELU",
@@ -250,6 +251,7 @@ __all__ = [
     "functional",
     "functional_call",
     "init",
+    "pad_sequence",
     "summary",
 ]
 __all__ += functional.__all__
