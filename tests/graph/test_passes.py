@@ -169,3 +169,12 @@ def test_outer_products_of_a_loop_are_one_product_and_long_chains_are_cut():
     )
     assert ops["matmul"] == 6 + 1
     assert optimized_ops(lambda *xs: sum(xs), *[(2,)] * 70)["barrier"] == 2
+
+
+def test_small_results_cut_from_one_vector_share_a_kernel():
+    def parted(x):
+        x = un.tanh(x)
+        return [x[:6].reshape(2, 3), x[6], x[7:9], x[::-3], x[9:12], x[3:5].astype(un.float32) * 2]
+
+    ops = optimized_ops(parted, (12,))
+    assert (ops["pieces"], ops["slice"]) == (1, 1)

@@ -8,6 +8,7 @@ from unified.graph.passes.cpu_kernels import use_cpu_kernels
 from unified.graph.passes.layout import sink_transposes
 from unified.graph.passes.long_axes import put_long_axes_last
 from unified.graph.passes.loops import defer_products
+from unified.graph.passes.pieces import join_pieces
 from unified.graph.passes.products import orient_products
 from unified.graph.passes.rows import flatten_short_rows
 from unified.graph.passes.spreading import sink_broadcasts
@@ -24,6 +25,7 @@ CPU_PASSES = (
     orient_products,
     split_broadcasts,
     flatten_short_rows,
+    join_pieces,
     stop_recomputation,
 )
 

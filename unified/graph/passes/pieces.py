@@ -1,0 +1,54 @@
+"""Cuts results that are pieces of one tensor, as a pack's parameters are, in a single kernel.
+
+With more than eight kernels ready at once, XLA hands half of them to another thread. Waking it and
+sharing the memory with it made a step of 160 small parameters 1.2 to 2.5 times as long.
+"""
+
+import collections
+from collections.abc import Sequence
+from typing import Any
+
+from jax.experimental.scheduling_groups import xla_metadata_call
+
+from unified.core.op import Attrs, Op
+from unified.core.program import Node, Program
+from unified.core.variable import ASSIGN
+from unified.graph.passes.rewriter import Rewriter, rewrite
+from unified.ops.shape import RESHAPE
+from unified.ops.slicing import SLICE
+
+_MANY, _SMALL = 5, 1 << 13
+
+
+def _pieces(x: Any, *, slices: tuple[Attrs, ...]) -> Any:
+    def cut(x: Any) -> Any:
+        return tuple(SLICE.lower([x], attrs)[0] for attrs in slices)
+
+    return xla_metadata_call(cut, xla_cpu_small_call="true", inlineable="false")(x)
+
+
+_PIECES = Op("pieces", _pieces, internal=True)
+
+
+def join_pieces(program: Program) -> Program:
+    makers = {node.outputs[0]: node for node in program.nodes if node.outputs}
+    pieces: dict[int, dict[int, Attrs]] = collections.defaultdict(dict)  # by source, then result
+    for result in program.outputs:
+        spec, node = program.specs[result], makers.get(result)
+        while node and node.op in (RESHAPE, ASSIGN):
+            before = program.specs[node.inputs[0]]
+            if (before.size, before.dtype) != (spec.size, spec.dtype):
+                break
+            node = makers.get(node.inputs[0])
+        if node and node.op is SLICE and spec.size <= _SMALL:
+            if len(program.specs[node.inputs[0]].shape) == 1:
+                pieces[node.inputs[0]][result] = (*node.attrs[:3], spec.shape)
+    pieces = {source: own for source, own in pieces.items() if len(own) >= _MANY}
+    cut: dict[int, int] = {}  # from each such result to its value in the new program
+
+    def rule(new: Rewriter, node: Node, inputs: list[int]) -> Sequence[int] | None:
+        if node.op is SLICE and (own := pieces.pop(node.inputs[0], None)):
+            cut.update(zip(own, new.emit(_PIECES, inputs, (tuple(own.values()),)), strict=True))
+        return [cut[node.outputs[0]]] if node.outputs[0] in cut else None
+
+    return rewrite(program, rule) if pieces else program
