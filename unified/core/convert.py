@@ -64,6 +64,8 @@ def as_operands(x: TensorLike, y: TensorLike) -> tuple[Tensor, Tensor]:
 
 def beside(x: TensorLike, other: Tensor) -> Tensor:
     """`x` as an operand next to `other`."""
+    if type(x) is float and other.spec.kind == FLOAT:  # as below, in a third of the time
+        return Tensor(_SCALAR_SPECS[other.spec.dtype], x)
     kind = NUMBER_KINDS.get(type(x))
     if kind is None:
         if isinstance(x, np.generic) and x.dtype in KINDS:

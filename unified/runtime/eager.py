@@ -66,7 +66,11 @@ class EagerContext(RootContext):
         self.cancellation = CancellationManager()
 
     def execute(
-        self, op: Op | Program, inputs: Sequence[Tensor], attrs: Attrs, route: Route | None = None
+        self,
+        op: Op | Program,
+        inputs: Sequence[Tensor],
+        attrs: Attrs = (),
+        route: Route | None = None,
     ) -> Sequence[Tensor]:
         if Device.in_use and route is None:
             return execute_placed(self, op, inputs, attrs)
@@ -111,10 +115,7 @@ class EagerContext(RootContext):
                 raise
         return self._execute_otherwise(key, inputs)
 
-    def call(self, program: Program, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
-        if len(program.nodes) > self.max_pending:
-            return super().call(program, inputs)
-        return self.execute(program, inputs, ())
+    call = execute  # type: ignore[assignment]
 
     def replay(self, graph: Graph, arguments: Sequence[Tensor]) -> Any:
         """Run a traced function's graph as a stretch of its own."""
@@ -144,7 +145,7 @@ class EagerContext(RootContext):
         """Add a step to the trie; None if this op cannot join the stretch as it stands."""
         op, attrs, *operands = key
         stretch = self._queue.stretch
-        if None in operands or _has_effect(op, attrs):
+        if None in operands or _has_effect(op, attrs) or self._is_too_long(op):
             return None
         if op is SLICE and self._slice_moves(attrs, operands):
             return None
@@ -159,12 +160,17 @@ class EagerContext(RootContext):
         self._stretches.grew()
         return step
 
+    def _is_too_long(self, op: Op | Program) -> bool:
+        return isinstance(op, Program) and len(op.nodes) > self.max_pending
+
     def _slice_moves(self, attrs: Attrs, operands: list[Any]) -> bool:
         """Whether this slice has been taken here before, from other offsets, as `data[i:i + n]`."""
         return self._queue.stretch.memo.setdefault((*attrs[1:], *operands), attrs) != attrs
 
     def _execute_otherwise(self, key: list[Any], inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         op, attrs, *operands = key
+        if self._is_too_long(op):
+            return super().call(op, inputs)
         if _has_effect(op, attrs):
             if isinstance(op, Program):
                 return run_with_effects(self, op, inputs)

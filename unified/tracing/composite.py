@@ -1,8 +1,9 @@
 """Library functions made of several ops, which cost as little to call as one."""
 
 import functools
-from collections.abc import Callable
-from typing import Any, TypeVar
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 from unified.core.convert import as_tensor
 from unified.core.tensor import Tensor
@@ -11,34 +12,72 @@ from unified.graph.graph import Graph
 from unified.tracing.context import trace
 
 Result = TypeVar("Result")
+# From a call's number of positional arguments, its keywords and all its values, to the values that
+# the function is to get.
+Convert: TypeAlias = Callable[[int, Sequence[str], Sequence[Any]], Sequence[Any]]
+
+_MAX_TRACES = 512
 
 
-def composite(function: Callable[..., Result]) -> Callable[..., Result]:
+def _positional_as_tensors(count: int, keywords: Sequence[str], values: Sequence[Any]) -> list[Any]:
+    return [x if x is None or i >= count else as_input(x) for i, x in enumerate(values)]
+
+
+def as_input(x: Any) -> Tensor:
+    return x if isinstance(x, Tensor) else as_tensor(x)
+
+
+def composite(
+    function: Callable[..., Result], convert: Convert = _positional_as_tensors
+) -> Callable[..., Result]:
     """Traces `function` once for each set of specs and options, and replays it from then on.
 
     Positional arguments are tensors or None. Options are keywords, and hashable. The function must
     depend on nothing else, and so must not hold a range check, which knows its caller's line.
     """
-
-    @functools.lru_cache(maxsize=512, typed=True)
-    def runner(modes: Any, /, *specs: Any, **options: Any) -> Callable[[list[Tensor]], Any]:
-        return _runner(trace(functools.partial(function, **options), specs))
+    runners: dict[tuple[Any, ...], Callable[[list[Tensor]], Any]] = {}
 
     @functools.wraps(function)
-    def replay(*inputs: Any, **options: Any) -> Any:
+    def replay(*args: Any, **kwargs: Any) -> Any:
+        values = (*args, *kwargs.values()) if kwargs else args
+        key: list[Any] = [current.float_dtype, current.autocast, *kwargs]
         tensors: list[Any] = []
-        key: list[Any] = [current.modes()]
-        for x in inputs:
-            if x is None:
-                key.append(None)
-            else:
-                if type(x) is not Tensor:
-                    x = as_tensor(x)
+        for x in values:
+            if type(x) is Tensor:
                 tensors.append(x)
                 key.append(x.spec)
-        return runner(*key, **options)(tensors)
+            elif isinstance(x, Tensor):
+                tensors += current.context.read((x,))  # type: ignore[arg-type]
+                key.append(x.spec)
+            else:
+                key += type(x), x
+        try:
+            run = runners[tuple(key)]
+        except (KeyError, TypeError):  # an array or a list is not hashable
+            run = None
+        if run is None:
+            converted = convert(len(args), tuple(kwargs), values)
+            if any(map(operator.is_not, converted, values)):
+                return _call(replay, converted, kwargs)
+            if len(runners) >= _MAX_TRACES:
+                runners.clear()
+            run = runners[tuple(key)] = _runner(_traced(function, values, kwargs))
+        return run(tensors)
 
     return replay
+
+
+def _call(function: Callable[..., Any], values: Sequence[Any], keywords: Any) -> Any:
+    count = len(values) - len(keywords)
+    return function(*values[:count], **dict(zip(keywords, values[count:], strict=True)))
+
+
+def _traced(function: Callable[..., Any], values: Sequence[Any], keywords: Any) -> Graph:
+    def on_tensors(*inputs: Tensor | None) -> Any:
+        pairs = zip(inputs, values, strict=True)
+        return _call(function, [option if x is None else x for x, option in pairs], keywords)
+
+    return trace(on_tensors, [x.spec if isinstance(x, Tensor) else None for x in values])
 
 
 def _runner(graph: Graph) -> Callable[[list[Tensor]], Any]:

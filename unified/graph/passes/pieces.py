@@ -40,9 +40,9 @@ def join_pieces(program: Program) -> Program:
             if (before.size, before.dtype) != (spec.size, spec.dtype):
                 break
             node = makers.get(node.inputs[0])
-        if node and node.op is SLICE and spec.size <= _SMALL:
-            if len(program.specs[node.inputs[0]].shape) == 1:
-                pieces[node.inputs[0]][result] = (*node.attrs[:3], spec.shape)
+        is_piece = node and node.op is SLICE and len(node.attrs[0]) == 1
+        if node and is_piece and spec.size <= _SMALL:
+            pieces[node.inputs[0]][result] = (*node.attrs[:3], spec.shape)
     pieces = {source: own for source, own in pieces.items() if len(own) >= _MANY}
     cut: dict[int, int] = {}  # from each such result to its value in the new program
 

@@ -2,14 +2,15 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from unified.core.errors import DTypeError
 from unified.core.tensor import Tensor
-from unified.tracing.composite import composite
+from unified.tracing.composite import as_input, composite
 
 Result = TypeVar("Result")
+_OPTIONAL = Tensor | None
 
 
 def bound(name: str, signature: inspect.Signature, args: Any, kwargs: Any) -> dict[str, Any]:
@@ -28,38 +29,30 @@ def layer_function(function: Callable[..., Result]) -> Callable[..., Result]:
     They take whatever converts to a tensor. The others are options, and a new value traces again.
     """
     signature = inspect.signature(function)
-    parameters = signature.parameters
-    inputs = [name for name, p in parameters.items() if p.annotation in (Tensor, Tensor | None)]
-    defaults = [p.default for p in parameters.values()]
-
-    @composite
-    def cached(*tensors: Tensor | None, **options: Any) -> Result:
-        for name, x in zip(inputs, tensors, strict=True):
-            if x is None and parameters[name].annotation is Tensor:
-                raise DTypeError(f"{function.__name__} needs a tensor for {name}, and got None")
-        return function(**dict(zip(inputs, tensors, strict=True)), **options)
+    annotations = {name: x.annotation for name, x in signature.parameters.items()}
 
     @functools.lru_cache(maxsize=64)
-    def plan(count: int, *keywords: str) -> tuple[list[int], list[tuple[str, int]]]:
-        """Where each input and option is, among the arguments followed by the defaults."""
-        places = {name: count + i for i, name in enumerate(keywords)}
+    def parameters(count: int, keywords: Sequence[str]) -> list[str]:
+        """The one that each argument of such a call is for."""
+        places = {keyword: count + i for i, keyword in enumerate(keywords)}
         given = bound(function.__name__, signature, range(count), places)
-        places = {
-            name: given.get(name, count + len(places) + i) for i, name in enumerate(parameters)
-        }
-        return [places.pop(name) for name in inputs], list(places.items())
+        return sorted(given, key=given.__getitem__)
+
+    def convert(parameter: str, x: Any) -> Any:
+        if annotations[parameter] not in (Tensor, _OPTIONAL):
+            return tuple(x) if type(x) is list else x
+        if x is None and annotations[parameter] is Tensor:
+            raise DTypeError(f"{function.__name__} needs a tensor for {parameter}, and got None")
+        return None if x is None else as_input(x)
 
     @functools.wraps(function)
-    def call(*args: Any, **kwargs: Any) -> Result:
-        tensors, options = plan(len(args), *kwargs)
-        line = (*args, *kwargs.values(), *defaults)
-        named = {}
-        for name, place in options:
-            value = line[place]
-            named[name] = tuple(value) if type(value) is list else value
-        return cached(*map(line.__getitem__, tensors), **named)
+    def by_any_name(*args: Any, **kwargs: Any) -> Result:
+        return function(**bound(function.__name__, signature, args, kwargs))
 
-    return call
+    return composite(
+        by_any_name,
+        lambda count, names, values: list(map(convert, parameters(count, names), values)),
+    )
 
 
 def for_each_rank(
