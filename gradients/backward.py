@@ -120,7 +120,7 @@ def _vjp(entry: Entry, i: int, g: Any, tensors: Gradients) -> Tensor | None:
     vjp = entry.rule and entry.rule.vjp(i)
     assert vjp  # or no gradient would flow to this input
     result = vjp(g, i, tensors, entry.specs, entry.attrs)
-    return None if result is None else un.asarray(result)
+    return result if result is None or type(result) is Tensor else un.asarray(result)
 
 
 def _masked_step(entry: Entry, i: int, arrived: Gradient, tensors: Gradients) -> Gradient | None:

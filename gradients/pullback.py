@@ -12,7 +12,9 @@ from gradients.record import records
 from gradients.recorder import Recorder
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
+from unified.core.thread import current
 from unified.graph.graph import Graph
+from unified.runtime.eager import is_irregular
 from unified.tracing.context import trace
 
 
@@ -38,6 +40,8 @@ class Pullback:
             with detector.walking(self._lines) as inspect:
                 return self.inspected(inspect, *seeds)
         arguments = [*self._saved, *seeds]
+        if is_irregular(current.context):
+            return self._walk(Answers(self._closures).ask, None, *arguments)
         if not self._closures:
             return self._graph(frozenset(), arguments).replay(arguments)
         # Which gradients the closures leave out is known only when they run: guess as last time.

@@ -9,8 +9,9 @@ past a cut such as `argmax`, which `explain` looks for, or is to be recomputed.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple, Self, TypeAlias, TypeGuard
+import functools
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple, Self, TypeAlias, TypeGuard
 
 from gradients.joint import JointRule, prepared
 from gradients.registry import Rule, registry
@@ -97,13 +98,17 @@ class Record(Step):
         self.keep: tuple[int, ...] = ()  # positions among the step's inputs and outputs
         self.track: tuple[tuple[int, int], ...] = ()  # an output's position, and its slot
 
-    def watching(self, spec: TensorSpec) -> Record:
+    def remember(self, key: Hashable, step: Record) -> Record:
+        """Once it is complete, as another thread may take it at once."""
+        self.next[key] = step
+        records.grew(1 + len(step.entries))
+        return step
+
+    def watching(self) -> Record:
         """One step longer, for a tensor that gets the slot `self.slots`."""
         step = type(self)(self)
         step.region = self.region and self.region.without(self.slots)
         step.slots += 1
-        self.next[spec] = step  # only now, as another thread may take it at once
-        records.grew()
         return step
 
     def running(
@@ -114,7 +119,43 @@ class Record(Step):
         specs: Sequence[TensorSpec],
     ) -> Record:
         """One step longer. An operand is its slot, or its spec if it has none."""
-        step = type(self)(self)
+        if not self.region:
+            tracked = [x >= 0 if isinstance(x, int) else None for x in operands]
+            if alone := _alone(op, attrs, tuple(specs), tuple(tracked)):
+                return self._followed_by(alone, operands)
+        return self._worked_out(op, attrs, operands, specs)
+
+    def _followed_by(self, alone: Record, operands: Sequence[int | TensorSpec]) -> Record:
+        """The same step as `alone`, with its slots and places numbered from here."""
+        step, moved = Record(self), dict[int | None, Any]({None: None})
+        for i, slot in enumerate(operands):
+            if isinstance(slot, int):
+                moved[i] = moved[~i] = slot
+                step.slots = max(step.slots, slot + 1)
+        for slot in range(len(operands), alone.slots):
+            moved[slot], moved[~slot] = step.slots, ~step.slots
+            step.slots += 1
+        move, first, saved = moved.__getitem__, self.slots, self.saved
+        for op, attrs, rule, arity, _, _, slots, flows, specs, places in alone.entries:
+            slots, flows = tuple(map(move, slots)), tuple(map(move, flows))
+            places = tuple([None if place is None else place + saved for place in places])
+            step.entries.append(
+                Entry(op, attrs, rule, arity, first, None, slots, flows, specs, places)
+            )
+        step.saved += alone.saved
+        step.cuts, step.program, step.direct = alone.cuts, alone.program, alone.direct
+        step.results, step.keep = alone.results, alone.keep
+        step.track = tuple([(i, moved[slot]) for i, slot in alone.track])
+        return step
+
+    def _worked_out(
+        self,
+        op: Op | Program,
+        attrs: Attrs,
+        operands: Sequence[int | TensorSpec],
+        specs: Sequence[TensorSpec],
+    ) -> Record:
+        step = Record(self)
         original = op if isinstance(op, Program) else Program.of_op(op, tuple(specs), attrs)
         slots = [x if isinstance(x, int) else None for x in operands]
         # A program may be recorded by itself, with inputs in slots that no step handed out.
@@ -139,8 +180,6 @@ class Record(Step):
         step.track = tuple(
             (i, slot) for i, v in enumerate(outputs) if (slot := slots[v]) is not None
         )
-        self.next[op, attrs, *operands] = step
-        records.grew(1 + len(step.entries))
         return step
 
     def _add(
@@ -206,5 +245,17 @@ class Record(Step):
         return [entry for step in self.path() for entry in step.entries]
 
 
+@functools.lru_cache(maxsize=4096)
+def _alone(
+    op: Op | Program, attrs: Attrs, specs: tuple[TensorSpec, ...], tracked: tuple[bool | None, ...]
+) -> Record | None:
+    """The step as a tape's first, with input i in slot i. None if it holds a checkpoint."""
+    start = Record()
+    start.slots = len(specs)
+    operands = [specs[i] if on is None else i if on else ~i for i, on in enumerate(tracked)]
+    step = start._worked_out(op, attrs, operands, specs)
+    return None if step.region or any(x.region is not None for x in step.entries) else step
+
+
 records = Trie(Record)
-registry.on_change.append(records.clear)
+registry.on_change += records.clear, _alone.cache_clear

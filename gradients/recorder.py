@@ -15,6 +15,7 @@ from unified.core.program import Program
 from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.core.variable import Variable
+from unified.runtime.eager import is_irregular
 
 
 class Recorder(AbstractContext):
@@ -71,7 +72,7 @@ class Recorder(AbstractContext):
 
     def _track(self, x: Tensor) -> int:
         record = self.record
-        self.record = record.next.get(x.spec) or record.watching(x.spec)
+        self.record = record.next.get(x.spec) or record.remember(x.spec, record.watching())
         if x.serial in self.slots:
             self.watched_again[record.slots] = self.slots[x.serial]
         self.slots[x.serial] = record.slots
@@ -136,6 +137,8 @@ class Recorder(AbstractContext):
         step = self.record.next.get(key)
         if step is None:
             step = self.record.running(op, attrs, key[2:], [x.spec for x in inputs])
+            if not is_irregular(self.parent):
+                self.record.remember(key, step)
         if step.direct:
             outputs = results = self.parent.execute(op, inputs, attrs)  # type: ignore[arg-type]
         else:

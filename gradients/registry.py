@@ -1,5 +1,6 @@
 """The gradient rules, and the three tables that say what each one does without."""
 
+import functools
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -23,6 +24,7 @@ class Vjp:
     def __init__(self, op: Op, function: Callable[..., Any]) -> None:
         self._op, self._function = op, function
         self._asks = list(inspect.signature(function).parameters)[1:]
+        self._finds = functools.lru_cache(maxsize=64)(self._find_all)
         tensors = op.inputs + op.outputs
         known = {*tensors, *(f"{name}_spec" for name in tensors), *op.attributes, "index"}
         if unknown := [name for name in self._asks if name not in known]:
@@ -53,15 +55,23 @@ class Vjp:
         specs: Sequence[TensorSpec],
         attrs: Attrs,
     ) -> Any:
-        op = self._op
-        arity = len(specs) - len(op.outputs)
-        given = {"index": position - len(op.inputs) + 1, **op.named(attrs)}
+        given = (tensors, specs, attrs, (position - len(self._op.inputs) + 1,))
+        finds = self._finds(len(specs) - len(self._op.outputs))
+        return self._function(gradient, **{name: given[kind][at] for name, kind, at in finds})
+
+    def _find_all(self, arity: int) -> list[tuple[str, int, Any]]:
+        """Each thing that it asks for: among the tensors, specs, attributes or index, and where."""
+        op, finds = self._op, list[tuple[str, int, Any]]()
         for name in self._asks:
             if name in op.inputs or name in op.outputs:
-                given[name] = tensors[self._place(name, arity)]
-            elif name not in given:
-                given[name] = specs[self._place(name.removesuffix("_spec"), arity)]
-        return self._function(gradient, **{name: given[name] for name in self._asks})
+                finds.append((name, 0, self._place(name, arity)))
+            elif name in op.attributes:
+                finds.append((name, 2, op.attributes.index(name)))
+            elif name == "index":
+                finds.append((name, 3, 0))
+            else:
+                finds.append((name, 1, self._place(name.removesuffix("_spec"), arity)))
+        return finds
 
 
 class Rule:

@@ -82,7 +82,8 @@ def test_a_new_structure_each_step_stops_compiling():
             x = un.sin(x)
         return x.numpy()
 
-    fixed(np.ones(7)), fixed(np.ones(7))
+    for _ in range(5):  # the same pieces keep coming, so they become one stretch again
+        fixed(np.ones(7))
     with un.counters() as c:
         fixed(np.ones(7))
     assert c["launches"] == 1

@@ -81,14 +81,7 @@ class Program:
         return Program(self.specs, range(self.arity), self.nodes, outputs)
 
     def live_nodes(self) -> list[Node]:
-        """Those that the outputs need. Checks, which have no outputs, and effects stay too."""
-        needed, nodes = set(self.outputs), []
-        for node in reversed(self.nodes):
-            wanted = not node.outputs or not needed.isdisjoint(node.outputs)
-            if wanted or node.op.has_effect(node.attrs):
-                needed.update(node.inputs)
-                nodes.append(node)
-        return nodes[::-1]
+        return live_nodes(self.nodes, self.outputs)
 
     def pruned(self) -> tuple[Program, list[int]]:
         """Without the ops and inputs that nothing needs; also, which inputs are left.
@@ -131,3 +124,14 @@ class Program:
             lines.append(f"  {target}{op}({', '.join(arguments)})")
         lines.append("return " + ", ".join(f"%{value}" for value in self.outputs))
         return "\n".join(lines)
+
+
+def live_nodes(nodes: Sequence[Node], outputs: Iterable[int]) -> list[Node]:
+    """Those that the outputs need. Checks, which have no outputs, and effects stay too."""
+    needed, live = set(outputs), []
+    for node in reversed(nodes):
+        wanted = not node.outputs or not needed.isdisjoint(node.outputs)
+        if wanted or node.op.has_effect(node.attrs):
+            needed.update(node.inputs)
+            live.append(node)
+    return live[::-1]

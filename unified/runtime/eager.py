@@ -26,21 +26,21 @@ from unified.core.variable import Variable
 from unified.graph.graph import Graph
 from unified.graph.stages import run_with_effects
 from unified.ops.slicing import MOVING_SLICE, SLICE
+from unified.runtime import cuts
 from unified.runtime.launch import launch_graph
 from unified.runtime.placement import Route, as_stored, execute_placed
 from unified.runtime.policy import CompilePolicy
 from unified.runtime.queue import Queue
 from unified.runtime.stretch import Stretch
 
-_MAX_BYTES = 2 << 30
 _VALUE = operator.attrgetter("value")
 _new = object.__new__
 
 
 @functools.lru_cache(maxsize=16)
-def _stretches(max_pending: int) -> Trie[Stretch]:
-    """Shared by all contexts with the same bound, which decides where stretches end."""
-    return Trie(Stretch)
+def _stretches(max_pending: int) -> tuple[Trie[Stretch], Trie[Stretch]]:
+    """Whole ones, and pieces. Shared by all contexts with the same bound on their length."""
+    return Trie(Stretch), Trie(Stretch)
 
 
 class EagerContext(RootContext):
@@ -56,7 +56,8 @@ class EagerContext(RootContext):
         if max_pending < 1:
             raise ArgumentError(f"max_pending must be at least 1, got {max_pending}")
         self.fuse, self.max_pending = fuse, max_pending if fuse else 1
-        self._stretches = _stretches(self.max_pending)
+        self._wholes, self._pieces = _stretches(self.max_pending)
+        self._stretches = self._following = self._wholes  # this stretch's trie, and the next one's
         self._policy = CompilePolicy()
         self._lock = threading.RLock()  # another thread may need one of our tensors
         self._queue = Queue(self._stretches.root)
@@ -149,16 +150,22 @@ class EagerContext(RootContext):
             return None
         if op is SLICE and self._slice_moves(attrs, operands):
             return None
+        if stretch.length and self._starts_piece(op):
+            self._cut, self._following = True, self._pieces
+            return None
         step = stretch.extended(op, attrs, operands, [x.spec for x in inputs])
-        # A long stretch ends where it seems to start over, so a loop's pieces are one program.
-        repeats = (step.op, step.specs) == (step.first.op, step.first.specs)
-        full = step.ops > self.max_pending or step.bytes > _MAX_BYTES
-        if stretch.length and (full or (repeats and 4 * stretch.length > self.max_pending)):
+        loops = current.context is self and cuts.loops(step)
+        if stretch.length and (loops or cuts.overflows(step, self.max_pending)):
             self._cut = True
             return None
         stretch.next[tuple(key)] = step
         self._stretches.grew()
         return step
+
+    def _starts_piece(self, op: Op | Program) -> bool:
+        if self._stretches is self._pieces:
+            return cuts.starts_piece(op)
+        return self._queue.stretch in self._policy.irregular
 
     def _is_too_long(self, op: Op | Program) -> bool:
         return isinstance(op, Program) and len(op.nodes) > self.max_pending
@@ -199,6 +206,9 @@ class EagerContext(RootContext):
         error = queue.run(self._policy, self.cancellation)
         if len(queue.stretch.memo) > plans:
             self._stretches.grew(by=100 + queue.stretch.ops)
+        if self._following is not self._wholes or self._stretches is not self._wholes:
+            self._policy.note_piece(queue.stretch, is_last=self._following is self._wholes)
+            self._stretches, self._following = self._following, self._wholes
         self._queue, self._cut = Queue(self._stretches.root), False
         self.last_results = queue.results
         if error:
@@ -273,6 +283,11 @@ class EagerContext(RootContext):
 
 def _has_effect(op: Op | Program, attrs: Attrs) -> bool:
     return op.has_effect(attrs) if isinstance(op, Op) else op.has_effects
+
+
+def is_irregular(context: AbstractContext) -> bool:
+    """Whether it is running code whose structure keeps changing, which is not worth remembering."""
+    return type(context) is EagerContext and context._stretches is context._pieces
 
 
 def sync() -> None:

@@ -13,13 +13,13 @@ from jax.stages import Lowered
 from unified.core.devices import implied_device
 from unified.core.errors import OutOfMemoryError
 from unified.core.interrupts import uninterrupted
-from unified.core.monitoring import COMPILES, LAUNCHES
+from unified.core.monitoring import LAUNCHES
 from unified.core.op import Attrs, Op
 from unified.core.program import Program
 from unified.core.spec import TensorSpec
 from unified.graph.lowering import lower
 from unified.ops.slicing import MOVING_SLICE, MOVING_UNSLICE, SLICE, UNSLICE
-from unified.runtime.disk_cache import compile_or_load
+from unified.runtime.disk_cache import compile_lowered, compile_or_load
 
 Executable: TypeAlias = Callable[..., Sequence[jax.Array]]
 # The executable's arguments: an input's number, or the numbers of the scalars in one vector.
@@ -79,8 +79,7 @@ def compile_program(
             )
             compiled = compile_or_load(source, lowered, counts, options)
         else:
-            COMPILES.increment()
-            compiled = lowered().compile(options)
+            compiled = compile_lowered(lowered(), options)
     if platform == "cpu":
         _check_memory(compiled)
     return compiled

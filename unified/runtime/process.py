@@ -6,6 +6,7 @@ import platform
 
 import jax
 
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _MB = 1 << 20
 # glibc's mallopt numbers, with the environment variable through which a user sets the same thing.
 _ALLOCATOR = (
@@ -20,7 +21,13 @@ def tune() -> None:
     if "JAX_CPU_ENABLE_ASYNC_DISPATCH" not in os.environ:
         jax.config.update("jax_cpu_enable_async_dispatch", False)
     # glibc would unmap XLA's scratch memory after each step; the page faults double its time.
-    if platform.libc_ver()[0] == "glibc" and "malloc" not in os.environ.get("GLIBC_TUNABLES", ""):
+    if _GLIBC and "malloc" not in os.environ.get("GLIBC_TUNABLES", ""):
         for parameter, variable, value in _ALLOCATOR:
             if variable not in os.environ:
-                ctypes.CDLL(None).mallopt(parameter, value)
+                _GLIBC.mallopt(parameter, value)
+
+
+def release_memory() -> None:
+    """Give freed memory back. The compiler's threads and the step's do not reuse each other's."""
+    if _GLIBC:
+        _GLIBC.malloc_trim(0)

@@ -134,9 +134,8 @@ class Queue:
                 plan = self.stretch.memo[key] = Plan(self.stretch, *key)
             try:
                 self.outputs.append(plan)
-                plan.launch(
-                    self.buffers, plan.compiled or policy.should_compile(plan), self.outputs
-                )
+                fused = plan.compiled or policy.should_compile(plan, self.stretch.first)
+                plan.launch(self.buffers, fused, self.outputs)
             except Exception as error:
                 if len(self.outputs) > 1:  # from a signal handler, after the launch
                     raise

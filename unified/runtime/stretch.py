@@ -36,6 +36,7 @@ class Stretch(Step):
         "operands",
         "ops",
         "results",
+        "skip",
         "specs",
     )
 
@@ -47,10 +48,12 @@ class Stretch(Step):
     # Each range check, with the input that holds every value it checks, if there is one.
     checks: tuple[tuple[int | None, Attrs], ...]
     first: Stretch
+    skip: Stretch  # an earlier step, chosen so that any is reached in few hops
 
     def __init__(self, previous: Stretch | None = None) -> None:
         super().__init__(previous)
         self.length = self.ops = self.inputs = self.results = self.bytes = 0  # totals
+        self.skip = self
 
     def extended(
         self,
@@ -62,16 +65,34 @@ class Stretch(Step):
         """One step longer. An operand is a slot, or the spec of a tensor that comes in here."""
         step = Stretch(self)
         step.op, step.attrs, step.first = op, attrs, self.first if self.length else step
+        far = self.skip
+        step.skip = far.skip if self.length - far.length == far.length - far.skip.length else self
         step.specs = op.infer(tuple(specs), attrs) if isinstance(op, Op) else op.output_specs
-        step.new_inputs = tuple(x for x in operands if isinstance(x, TensorSpec))
-        new_slots = iter(range(~self.inputs, ~self.inputs - len(operands), -1))
-        step.operands = tuple(x if isinstance(x, int) else next(new_slots) for x in operands)
+        slots, new = [], list[TensorSpec]()
+        for x in operands:
+            if isinstance(x, int):
+                slots.append(x)
+            else:
+                slots.append(~(self.inputs + len(new)))
+                new.append(x)
+        step.operands, step.new_inputs = tuple(slots), tuple(new)
         step.length = self.length + 1
         step.ops = self.ops + (1 if isinstance(op, Op) else len(op.nodes))
-        step.inputs = self.inputs + len(step.new_inputs)
+        step.inputs = self.inputs + len(new)
         step.results = self.results + len(step.specs)
-        step.bytes = self.bytes + sum(spec.nbytes for spec in step.new_inputs + step.specs)
+        step.bytes = self.bytes + sum(spec.nbytes for spec in (*new, *step.specs))
         step.checks = tuple(step._checks(specs))
+        return step
+
+    def source(self, slot: int) -> Stretch:
+        """The step that made the tensor in this slot, or that first took it in."""
+
+        def has(step: Stretch) -> bool:
+            return slot < step.results if slot >= 0 else ~slot < step.inputs
+
+        step = self
+        while step.previous is not None and has(step.previous):
+            step = step.skip if has(step.skip) else step.previous
         return step
 
     def _checks(self, specs: Sequence[TensorSpec]) -> list[tuple[int | None, Attrs]]:
@@ -89,18 +110,14 @@ class Stretch(Step):
 
     def _origin(self, slot: int, spec: TensorSpec) -> int | None:
         """The input from which this slot's values were only moved, unless it is far larger."""
-        step = self
-        while step.previous is not None:
-            before = step.previous
-            if slot >= before.results:
-                if step.op not in _MOVES:
-                    return None
-                slot = step.operands[0]
-            if slot < 0 and ~slot >= before.inputs:
-                size = step.new_inputs[~slot - before.inputs].size
-                return ~slot if size <= max(_CHEAP_TO_SCAN, 4 * spec.size) else None
-            step = before
-        return None
+        step = self.source(slot)
+        while slot >= 0:
+            if step.op not in _MOVES:
+                return None
+            slot = step.operands[0]
+            step = step.source(slot)
+        size = step.new_inputs[~slot - step.inputs].size
+        return ~slot if size <= max(_CHEAP_TO_SCAN, 4 * spec.size) else None
 
     def program(self, outputs: Sequence[int]) -> Program:
         """The whole stretch, from all its inputs to these slots."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from unified.core.op import Attrs, Op
-from unified.core.program import Node, Program
+from unified.core.program import Node, Program, live_nodes
 from unified.core.spec import Shape
 from unified.ops.shape import RESHAPE
 
@@ -20,12 +20,14 @@ class Rewriter:
 
     def emit(self, op: Op, inputs: Sequence[int], attrs: Attrs) -> tuple[int, ...]:
         key = (op, tuple(inputs), attrs)
-        if key not in self._nodes:
+        node = self._nodes.get(key)
+        if node is None:
             start = len(self.specs)
             self.specs += op.infer(tuple([self.specs[value] for value in inputs]), attrs)
             node = self._nodes[key] = Node(*key, tuple(range(start, len(self.specs))))
-            self._makers.update(dict.fromkeys(node.outputs, node))
-        return self._nodes[key].outputs
+            for value in node.outputs:
+                self._makers[value] = node
+        return node.outputs
 
     def __call__(self, op: Op, *inputs: int, **attributes: Any) -> int:
         return self.emit(op, inputs, tuple(attributes[name] for name in op.attributes))[0]
@@ -44,8 +46,8 @@ class Rewriter:
         return self(RESHAPE, value, shape=(1,) * missing + self.shape(value)) if missing else value
 
     def finish(self, arity: int, outputs: Sequence[int]) -> Program:
-        program = Program(self.specs, range(arity), self._nodes.values(), outputs)
-        return Program(program.specs, range(arity), program.live_nodes(), program.outputs)
+        nodes = live_nodes(list(self._nodes.values()), outputs)
+        return Program(self.specs, range(arity), nodes, outputs)
 
 
 # Given an old node and its inputs in the new program: its new outputs, or None to keep it as it is.
@@ -53,13 +55,13 @@ Rule: TypeAlias = Callable[[Rewriter, Node, list[int]], Sequence[int] | None]
 
 
 def rewrite(program: Program, rule: Rule) -> Program:
-    new, nodes = Rewriter(program), iter(program.nodes)
-
-    def visit(op: Op, inputs: list[int], attrs: Attrs) -> Sequence[int]:
-        node = next(nodes)
-        return (node.outputs and rule(new, node, inputs)) or new.emit(op, inputs, attrs)
-
-    return new.finish(program.arity, program.interpret(visit, range(program.arity)))
+    new, values = Rewriter(program), list(range(program.arity))
+    for node in program.nodes:
+        inputs = [values[value] for value in node.inputs]
+        values += (node.outputs and rule(new, node, inputs)) or new.emit(
+            node.op, inputs, node.attrs
+        )
+    return new.finish(program.arity, [values[value] for value in program.outputs])
 
 
 def users(program: Program) -> dict[int, list[Node | None]]:

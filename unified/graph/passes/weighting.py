@@ -17,7 +17,7 @@ from unified.ops.reductions import SUM
 from unified.ops.shape import RESHAPE
 
 _MULTIPLY = OPS["multiply"]
-_LARGE = 1 << 10  # elements
+_LARGE = 1 << 12  # elements
 _VECTOR = 16
 # An axis's role, by whether the weights have it and whether it is summed: batch, summed or free.
 _ROLES = {(True, False): "b", (True, True): "s", (False, False): "f", (False, True): "?"}
