@@ -1,6 +1,7 @@
 """Each pass fires where it should, and leaves the results as they were."""
 
 import collections
+import functools
 
 import jax
 import numpy as np
@@ -178,3 +179,11 @@ def test_small_results_cut_from_one_vector_share_a_kernel():
 
     ops = optimized_ops(parted, (12,))
     assert (ops["pieces"], ops["slice"]) == (1, 1)
+
+
+def test_the_steps_of_a_sequence_share_their_kernels():
+    def recurrence(xs):
+        return functools.reduce(lambda h, t: un.tanh(h * xs[::-1, t, 1:]), range(6), xs[:, 0, 1:])
+
+    assert optimized_ops(recurrence, (2, 7, 3))["hidden_slice"] == 6
+    optimized_ops(gradient_of(recurrence), (2, 7, 3))

@@ -18,6 +18,7 @@ from unified.core.op import Attrs, Op
 from unified.core.program import Program
 from unified.core.spec import TensorSpec
 from unified.graph.lowering import lower
+from unified.graph.passes.offsets import MANY, hidden
 from unified.ops.slicing import MOVING_SLICE, MOVING_UNSLICE, SLICE, UNSLICE
 from unified.runtime.disk_cache import compile_lowered, compile_or_load
 
@@ -58,8 +59,11 @@ def compile_program(
             if isinstance(entry, int):
                 inputs[entry] = argument
             else:
+                offset = hidden if platform == "cpu" and len(entry) >= MANY else int
                 for position, value in enumerate(entry):
-                    inputs[value] = jax.lax.index_in_dim(argument, position, keepdims=False)
+                    inputs[value] = jax.lax.dynamic_index_in_dim(
+                        argument, offset(position), keepdims=False, allow_negative_indices=False
+                    )
         return lower(program, platform)(inputs)
 
     options = _CPU_OPTIONS if platform == "cpu" else {}

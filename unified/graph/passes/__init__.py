@@ -8,6 +8,7 @@ from unified.graph.passes.cpu_kernels import use_cpu_kernels
 from unified.graph.passes.layout import sink_transposes
 from unified.graph.passes.long_axes import put_long_axes_last
 from unified.graph.passes.loops import defer_products
+from unified.graph.passes.offsets import hide_offsets
 from unified.graph.passes.pieces import join_pieces
 from unified.graph.passes.products import orient_products
 from unified.graph.passes.rows import flatten_short_rows
@@ -27,6 +28,7 @@ CPU_PASSES = (
     flatten_short_rows,
     join_pieces,
     stop_recomputation,
+    hide_offsets,
 )
 
 

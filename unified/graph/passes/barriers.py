@@ -15,7 +15,8 @@ from unified.ops.convolution import CONV_TO_WEIGHT
 from unified.ops.creation import ASTYPE
 from unified.ops.pooling import MAX_POOL, UNPOOL
 from unified.ops.random import RANDOM
-from unified.ops.shape import BROADCAST, RESHAPE
+from unified.ops.reductions import SUM
+from unified.ops.shape import BROADCAST, CONCAT, RESHAPE
 from unified.ops.slicing import SLICE
 
 BARRIER = Op("barrier", lambda x: barrier(x), internal=True)
@@ -33,6 +34,9 @@ def stop_recomputation(program: Program) -> Program:
     def rule(new: Rewriter, node: Node, inputs: list[int]) -> Sequence[int] | None:
         if node.op is CONV_TO_WEIGHT:  # or its transposes would compute them again
             inputs = [new(BARRIER, x) if depth[x] else x for x in inputs]
+        joined = new.maker(inputs[0], CONCAT) if node.op is SUM else None
+        if joined and len(joined.inputs) > 2:  # or XLA would sum each part by itself
+            inputs = [new(BARRIER, inputs[0])]
         first, *others = new.emit(node.op, inputs, node.attrs)
         if node.op.family is Family.ELEMENTWISE or node.op in _FREE:
             depth[first] = max(depth[value] for value in inputs) + (node.op not in _FREE)

@@ -1,10 +1,11 @@
-"""Cuts results that are pieces of one tensor, as a pack's parameters are, in a single kernel.
+"""Cuts results that are pieces of one tensor, as a pack's parameters are, in a few kernels.
 
 With more than eight kernels ready at once, XLA hands half of them to another thread. Waking it and
 sharing the memory with it made a step of 160 small parameters 1.2 to 2.5 times as long.
 """
 
 import collections
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,13 +19,18 @@ from unified.ops.shape import RESHAPE
 from unified.ops.slicing import SLICE
 
 _MANY, _SMALL = 5, 1 << 13
+_KERNELS, _PER_KERNEL = 6, 16
 
 
 def _pieces(x: Any, *, slices: tuple[Attrs, ...]) -> Any:
-    def cut(x: Any) -> Any:
-        return tuple(SLICE.lower([x], attrs)[0] for attrs in slices)
+    def cut(share: Sequence[Attrs], x: Any) -> Any:
+        return [SLICE.lower([x], attrs)[0] for attrs in share]
 
-    return xla_metadata_call(cut, xla_cpu_small_call="true", inlineable="false")(x)
+    # The time to compile one kernel grows faster than the number of its results.
+    size = max(_PER_KERNEL, -(-len(slices) // _KERNELS))
+    shares = [functools.partial(cut, slices[i : i + size]) for i in range(0, len(slices), size)]
+    kernels = [xla_metadata_call(x, xla_cpu_small_call="true", inlineable="false") for x in shares]
+    return [piece for kernel in kernels for piece in kernel(x)]
 
 
 _PIECES = Op("pieces", _pieces, internal=True)
