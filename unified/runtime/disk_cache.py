@@ -23,7 +23,6 @@ from unified.core.monitoring import COMPILES, LOADS
 from unified.core.op import Op
 from unified.core.program import Program
 from unified.core.spec import TensorSpec
-from unified.runtime.process import release_memory
 
 MAX_BYTES = 512 << 20
 _PLAIN = {type(None), bool, int, float, complex, str, bytes, TensorSpec}
@@ -50,18 +49,11 @@ def compile_or_load(
         path = None if "callback" in text else _entry(text, options)  # an address in this process
         if compiled := _load(path, counts):
             return compiled
-    compiled = compile_lowered(lowered, options)
+    COMPILES.increment()
+    compiled = lowered.compile(options)
     if path:
         with contextlib.suppress(Exception):
             _store(path, serialize(compiled)[0])
-    return compiled
-
-
-def compile_lowered(lowered: Lowered, options: dict[str, Any]) -> Compiled:
-    COMPILES.increment()
-    release_memory()
-    compiled = lowered.compile(options)
-    release_memory()
     return compiled
 
 

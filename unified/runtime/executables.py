@@ -13,20 +13,22 @@ from jax.stages import Lowered
 from unified.core.devices import implied_device
 from unified.core.errors import OutOfMemoryError
 from unified.core.interrupts import uninterrupted
-from unified.core.monitoring import LAUNCHES
+from unified.core.monitoring import COMPILES, LAUNCHES
 from unified.core.op import Attrs, Op
 from unified.core.program import Program
 from unified.core.spec import TensorSpec
 from unified.graph.lowering import lower
 from unified.graph.passes.offsets import MANY, hidden
 from unified.ops.slicing import MOVING_SLICE, MOVING_UNSLICE, SLICE, UNSLICE
-from unified.runtime.disk_cache import compile_lowered, compile_or_load
+from unified.runtime.disk_cache import compile_or_load
+from unified.runtime.process import releasing_memory
 
 Executable: TypeAlias = Callable[..., Sequence[jax.Array]]
 # The executable's arguments: an input's number, or the numbers of the scalars in one vector.
 Layout: TypeAlias = tuple[int | tuple[int, ...], ...]
 
 _MOVING = {SLICE: MOVING_SLICE, UNSLICE: MOVING_UNSLICE}
+_LONG = 64  # ops; for fewer, the compiler takes little memory
 _OFFSET = TensorSpec((), np.int32)
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
@@ -75,7 +77,7 @@ def compile_program(
         jitted = jax.jit(stretch, donate_argnums=range(donated), **placing)
         return jitted.lower(*[_abstract(program, entry) for entry in layout])
 
-    with jax.enable_x64(True):
+    with jax.enable_x64(True), releasing_memory(len(program.nodes) >= _LONG):
         if devices == {jax.devices()[0]}:  # an entry on disk names no device
             source, counts = (
                 (program, layout, donated, bool(shardings)),
@@ -83,7 +85,8 @@ def compile_program(
             )
             compiled = compile_or_load(source, lowered, counts, options)
         else:
-            compiled = compile_lowered(lowered(), options)
+            COMPILES.increment()
+            compiled = lowered().compile(options)
     if platform == "cpu":
         _check_memory(compiled)
     return compiled

@@ -1,8 +1,10 @@
 """The only process-wide settings that we touch. They change speed, never results."""
 
+import contextlib
 import ctypes
 import os
 import platform
+from collections.abc import Iterator
 
 import jax
 
@@ -27,7 +29,10 @@ def tune() -> None:
                 _GLIBC.mallopt(parameter, value)
 
 
-def release_memory() -> None:
-    """Give freed memory back. The compiler's threads and the step's do not reuse each other's."""
-    if _GLIBC:
-        _GLIBC.malloc_trim(0)
+@contextlib.contextmanager
+def releasing_memory(worthwhile: bool) -> Iterator[None]:
+    """Gives freed memory back before and after. A compile and a step do not reuse each other's."""
+    release = _GLIBC.malloc_trim if _GLIBC and worthwhile else int
+    release(0)
+    yield
+    release(0)
