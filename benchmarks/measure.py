@@ -13,6 +13,7 @@ from typing import TypedDict
 
 from benchmarks.arrays import Arrays
 from benchmarks.frameworks import FRAMEWORKS
+from benchmarks.fresh_workloads import FRESH_WORKLOADS
 from benchmarks.hand_written_workloads import HAND_WRITTEN_WORKLOADS
 from benchmarks.wide_workloads import WIDE_WORKLOADS
 from benchmarks.workloads import WORKLOADS
@@ -26,6 +27,7 @@ SUITES = {
     "core": WORKLOADS,
     "wide": WIDE_WORKLOADS,
     "hand-written": HAND_WRITTEN_WORKLOADS,
+    "fresh": FRESH_WORKLOADS,
     "inference": INFERENCE,
 }
 ALL_WORKLOADS = {name: x for suite in SUITES.values() for name, x in suite.items()}
