@@ -25,6 +25,13 @@ PATCHES = {"cpu_conv", "cpu_conv_to_input", "cpu_conv_to_weight"}
         ((2, 4, 11, 8), (5, 4, 3, 4), {"stride": (2, 3), "padding": (0, 2)}, {"cpu_conv_to_input"}),
         ((2, 4, 14), (5, 4, 3), {"stride": 4, "dilation": 3, "padding": 5}, {"cpu_conv_to_input"}),
         ((1, 4, 5, 4, 6), (5, 4, 2, 3, 1), {"stride": 2, "padding": 1}, {"cpu_conv_to_input"}),
+        (
+            (2, 3, 7, 6),
+            (5, 3, 3, 4),
+            {"stride": (2, 1), "padding": 1},
+            {"cpu_conv", "conv_to_weight"},
+        ),
+        ((2, 1, 7, 6), (17, 1, 3, 4), {"dilation": (2, 1)}, {"conv_by_columns"}),
     ],
 )
 def test_values_and_gradients(image, weight, options, kernels):

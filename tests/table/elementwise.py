@@ -63,6 +63,7 @@ ROWS = [
     row("sigmoid", un.sigmoid, scipy.special.expit, real(2, 3)),
     row("erf", un.erf, scipy.special.erf, real(2, 3)),
     row("integer_pow", lambda x: x**3 + x**-2 + x**0, lambda x: x**3 + x**-2 + 1, positive(2, 3)),
+    row("roots", lambda x: x**0.5 + x**-0.5, lambda x: x**0.5 + x**-0.5, positive(2, 3)),
     row("numbers", lambda x: 2 / (1 - 0.5**x), lambda x: 2 / (1 - 0.5**x), positive(2, 3)),
     row("stop_gradient", un.stop_gradient, np.copy, real(2, 3), differentiable=False),
     row("where", un.where, np.where, bools(2, 3), real(2, 3), real(3)),

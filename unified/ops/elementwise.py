@@ -115,6 +115,8 @@ def pow(x: TensorLike, y: TensorLike, /) -> Tensor:
         exact = x.spec.kind >= FLOAT or (x.spec.kind == INTEGER and type(y) is int)
         if exact and (y >= -_MAX_STATIC_EXPONENT or x.spec.kind == INTEGER):
             return INTEGER_POW(x, exponent=int(y))
+    if type(y) is float and y in (0.5, -0.5) and (x := as_tensor(x)).spec.kind == FLOAT:
+        return sqrt(x) if y > 0 else rsqrt(x)  # as in PyTorch, and several times faster
     return _pow(*as_operands(x, y))
 
 

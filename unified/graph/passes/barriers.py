@@ -21,7 +21,7 @@ from unified.ops.slicing import SLICE
 
 BARRIER = Op("barrier", lambda x: barrier(x), internal=True)
 
-_LARGE = 1 << 16  # elements
+_SMALL_PART, _LARGE = 1 << 13, 1 << 16  # elements
 _DEPTH_IF_LARGE, _DEPTH_IF_SMALL = 3, 7  # one more small kernel costs more than a few ops
 _DEEPEST = 32  # the time to compile one fused chain grows faster than its length squared
 _FREE = (RESHAPE, BROADCAST, SLICE, ASTYPE)
@@ -35,8 +35,8 @@ def stop_recomputation(program: Program) -> Program:
         if node.op is CONV_TO_WEIGHT:  # or its transposes would compute them again
             inputs = [new(BARRIER, x) if depth[x] else x for x in inputs]
         joined = new.maker(inputs[0], CONCAT) if node.op is SUM else None
-        if joined and len(joined.inputs) > 2:  # or XLA would sum each part by itself
-            inputs = [new(BARRIER, inputs[0])]
+        if joined and len(joined.inputs) > 2 and new.specs[joined.inputs[0]].size <= _SMALL_PART:
+            inputs = [new(BARRIER, inputs[0])]  # or XLA would sum each part by itself
         first, *others = new.emit(node.op, inputs, node.attrs)
         if node.op.family is Family.ELEMENTWISE or node.op in _FREE:
             depth[first] = max(depth[value] for value in inputs) + (node.op not in _FREE)

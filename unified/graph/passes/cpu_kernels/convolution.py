@@ -11,23 +11,33 @@ from unified.core.dtypes import float32, promote
 from unified.core.spec import Shape
 from unified.graph.passes.cpu_kernels.alternative import Alternative, Use, alternative
 from unified.ops.barrier import barrier
+from unified.ops.contraction import CONTRACT
 from unified.ops.convolution import CONV, CONV_TO_INPUT, CONV_TO_WEIGHT, with_transposes
 from unified.ops.windows import Window
 
 _MAX_SIDE, _MAX_TAPS = 11, 128  # each place in the window is written out
+_FEW = 16
 
 
 def _conv_by_columns(x: Any, w: Any, *, window: Window, groups: int) -> Any:
     """One matrix product with the windows' contents: 2.8 times faster for one input channel."""
-    dtype = promote(x.dtype, w.dtype)
-    taps = window.taps(jnp.moveaxis(x.astype(dtype), -1, 0), first_axis=2)
-    columns = jnp.concatenate(taps)
-    rows = w.astype(dtype).transpose(*range(2, w.ndim), 1, 0).reshape(len(columns), len(w))
-    axes = ((0,), (0,)), ((), ())
-    product = jax.lax.dot_general(
-        columns.reshape(len(columns), -1), rows, axes, precision="highest"
-    )
+    columns, rows = _matrices(x, w, window)
+    product = CONTRACT.kernel(columns.reshape(len(columns), -1), rows, labels=("kp", "ko", "po"))
     return product.reshape(*columns.shape[1:], len(w))
+
+
+def _conv_to_few(x: Any, w: Any, *, window: Window, groups: int) -> Any:
+    """The same, with the positions last: a few outputs would not fill a vector."""
+    columns, rows = _matrices(x, w, window)
+    product = CONTRACT.kernel(
+        barrier(rows.T), columns.reshape(len(columns), -1), labels=("ok", "kp", "op")
+    )
+    return barrier(product).T.reshape(*columns.shape[1:], len(w))
+
+
+def _matrices(x: Any, w: Any, window: Window) -> tuple[Any, Any]:
+    columns = jnp.concatenate(window.taps(jnp.moveaxis(x, -1, 0), first_axis=2))
+    return columns, w.transpose(*range(2, w.ndim), 1, 0).reshape(len(columns), len(w))
 
 
 def _depthwise(x: Any, w: Any, *, window: Window, groups: int) -> Any:
@@ -66,6 +76,15 @@ def _few_channels(use: Use) -> bool:
     )
 
 
+def _few_terms(use: Use) -> bool:
+    terms = math.prod(use.attrs["window"].size) * _input_shape(use)[-1]
+    return _few_channels(use) and terms <= _FEW
+
+
+def _few_outputs(use: Use) -> bool:
+    return _few_channels(use) and 0 < use.inputs[1].shape[0] < _FEW
+
+
 def _is_depthwise(use: Use) -> bool:
     shape, outputs = _input_shape(use), use.inputs[1].shape[0]
     few_taps = math.prod(use.attrs["window"].size) <= _MAX_TAPS
@@ -74,9 +93,10 @@ def _is_depthwise(use: Use) -> bool:
 
 _BY_COLUMNS = with_transposes("conv_by_columns", _conv_by_columns, internal=True)
 ALTERNATIVES = [
-    Alternative(CONV, _few_channels, _BY_COLUMNS[0]),
+    alternative(CONV, _few_outputs, _conv_to_few),
+    Alternative(CONV, _few_terms, _BY_COLUMNS[0]),
     Alternative(CONV_TO_INPUT, _few_channels, _BY_COLUMNS[1]),
-    Alternative(CONV_TO_WEIGHT, _few_channels, _BY_COLUMNS[2]),
+    Alternative(CONV_TO_WEIGHT, _few_terms, _BY_COLUMNS[2]),
     alternative(CONV, _is_depthwise, _depthwise),
     alternative(CONV_TO_INPUT, _is_depthwise, _depthwise_to_input),
 ]
