@@ -13,6 +13,7 @@ from tests.support import assert_close
 from unified import nn
 from unified.core.op import Op
 from unified.graph.passes import optimize
+from unified.runtime.executables import _CPU_OPTIONS
 from unified.tracing.context import trace
 
 
@@ -25,7 +26,8 @@ def optimized_ops(function, *shapes):
     plain, optimized = graph.program, optimize(graph.program, "cpu")
     with jax.enable_x64(True):
         results = [
-            jax.jit(lambda xs, p=p: p.interpret(Op.lower, xs))(inputs) for p in (optimized, plain)
+            jax.jit(functools.partial(p.interpret, Op.lower), compiler_options=_CPU_OPTIONS)(inputs)
+            for p in (optimized, plain)
         ]
     assert_close(*map(tuple, results), 1e-10)
     return collections.Counter(node.op.name.removeprefix("cpu_") for node in optimized.nodes)
@@ -187,3 +189,67 @@ def test_the_steps_of_a_sequence_share_their_kernels():
 
     assert optimized_ops(recurrence, (2, 7, 3))["hidden_slice"] == 6
     optimized_ops(gradient_of(recurrence), (2, 7, 3))
+
+
+def test_a_weight_that_a_loop_uses_is_transposed_once():
+    def recurrence(h, weight):
+        return functools.reduce(lambda h, _: un.tanh(nn.linear(h, weight)), range(8), h)
+
+    assert optimized_ops(recurrence, (4, 20), (20, 20))["transpose"] == 1
+
+
+def test_pieces_inside_a_small_loop_which_jax_can_transform():
+    def parted(_, x):
+        return None, ([un.sin(x)[i : i + 2] for i in range(6)], sum(x[i] * i for i in range(6)))
+
+    graph = un.function(lambda xs: un.scan(parted, None, xs)[1]).graph(un.zeros((2, 8)))
+    xs = np.arange(16, dtype=np.float32).reshape(2, 8)
+    pieces, totals = graph(xs)
+    assert_close((pieces[3], totals), (np.sin(xs)[:, 3:5], np.float32([55, 175])))
+    slopes = jax.vmap(jax.grad(lambda xs: graph.to_jax()(xs)[0][3].sum()))(xs[None])
+    assert_close(np.asarray(slopes[0]), np.cos(xs) * np.isin(range(8), (3, 4)))
+
+
+def test_what_a_maximum_is_taken_of_is_stored_for_its_gradient():
+    def top(x, y):
+        return (x * y - y * y).max(1)
+
+    assert optimized_ops(top, (3, 4), (4,))["barrier"] == 0
+    assert optimized_ops(gradient_of(top), (3, 4), (4,))["barrier"] == 1
+
+
+STEPS = [
+    lambda x, y, axis: un.tanh(x - y),
+    lambda x, y, axis: x * y,
+    lambda x, y, axis: (x * y).sum(axis, keepdims=True) / 9,
+    lambda x, y, axis: (x * y).sum(0, keepdims=True) / 9,
+    lambda x, y, axis: nn.softmax(x + y, axis),
+    lambda x, y, axis: un.max(x - y, axis, keepdims=True),
+    lambda x, y, axis: un.where(x > y, x, y * 2),
+    lambda x, y, axis: un.roll(x + y, 1, axis)[..., ::-1],
+    lambda x, y, axis: (x + y) @ un.tanh((x + y).mT @ (x * y) / 50),
+]
+
+
+def random_program(seed):
+    """Of sizes at which the passes for broadcasts, rows and products apply, and its shapes."""
+    random = np.random.default_rng(seed)
+    full = [int(x) for x in random.permutation([[40, 35, 6], [300, 10, 3], [33, 17, 18]][seed % 3])]
+    shapes = [tuple(n if random.random() < 0.7 else 1 for n in full) for _ in range(3)]
+    shapes = [shape[int(random.random() < 0.25) :] for shape in shapes]
+    steps = random.integers(1000, size=(7, 4)).tolist()
+
+    def program(*inputs):
+        values = list(inputs)
+        for kind, i, j, k in steps:
+            x, y = values[-1 - i % 2], values[j % len(values)]
+            values.append(STEPS[kind % len(STEPS)](x, y, -1 - k % 2))
+        return values[-1].sum(-1) + values[-2].mean()
+
+    return program, shapes
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_programs_and_their_gradients_keep_their_values(seed):
+    program, shapes = random_program(seed)
+    optimized_ops(lambda *xs: (program(*xs), gradient_of(program)(*xs)), *shapes)

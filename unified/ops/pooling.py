@@ -1,6 +1,5 @@
 """Max pooling with channels last. A maximum's place is its row-major index in the window."""
 
-import functools
 import itertools
 import math
 from typing import Any
@@ -42,10 +41,10 @@ def _max_pool(x: Any, *, window: Window) -> tuple[Any, Any]:
         places = cells.argmax(-2).astype(jnp.int32)
         return jnp.take_along_axis(cells, places[..., None, :], -2)[..., 0, :], places
     taps = window.taps(x, -jnp.inf)
-    out = functools.reduce(jnp.maximum, taps)
-    places = jnp.full(out.shape, len(taps) - 1, jnp.int8 if len(taps) < 128 else jnp.int32)
-    for place in reversed(range(len(taps) - 1)):
-        places = jnp.where((taps[place] == out) | jnp.isnan(taps[place]), place, places)
+    out, places = taps[0], jnp.zeros(taps[0].shape, jnp.int8 if len(taps) < 128 else jnp.int32)
+    for place, tap in enumerate(taps[1:], 1):  # not `tap == out`: XLA may round each its own way
+        places = jnp.where(~(tap <= out) & ~jnp.isnan(out), place, places)
+        out = jnp.maximum(out, tap)
     return out, places
 
 

@@ -5,6 +5,7 @@ from unified.graph.passes.barriers import stop_recomputation
 from unified.graph.passes.blocking import order_blocking_ops
 from unified.graph.passes.broadcasts import split_broadcasts
 from unified.graph.passes.cpu_kernels import use_cpu_kernels
+from unified.graph.passes.extremes import store_searched_values
 from unified.graph.passes.layout import sink_transposes
 from unified.graph.passes.long_axes import put_long_axes_last
 from unified.graph.passes.loops import defer_products
@@ -15,8 +16,9 @@ from unified.graph.passes.rows import flatten_short_rows
 from unified.graph.passes.spreading import sink_broadcasts
 from unified.graph.passes.sums import merge_sums
 from unified.graph.passes.weighting import contract_weighted_sums
+from unified.graph.passes.weights import transpose_weights
 
-PASSES = (defer_products, sink_transposes, merge_sums)
+PASSES = (store_searched_values, defer_products, sink_transposes, merge_sums)
 CPU_PASSES = (
     order_blocking_ops,
     sink_broadcasts,
@@ -24,6 +26,7 @@ CPU_PASSES = (
     contract_weighted_sums,
     use_cpu_kernels,
     orient_products,
+    transpose_weights,
     split_broadcasts,
     flatten_short_rows,
     join_pieces,

@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 from unified.core.op import Family, Op
 from unified.core.program import Node, Program
+from unified.graph.passes.barriers import BARRIER
 from unified.graph.passes.rewriter import Rewriter, rewrite
 from unified.ops.activations import BATCH_NORM, LOG_SOFTMAX, SOFTMAX
 from unified.ops.creation import ASTYPE
@@ -79,7 +80,7 @@ def sunk(
         attrs = (axes[attrs[0]], *attrs[1:])
     elif op in (SLICE, UNSLICE) and attrs[1] == (attrs[3] if op is SLICE else new.shape(inputs[0])):
         attrs = tuple(tuple(sizes[axis] for axis in undo) for sizes in attrs)
-    elif op.family is not Family.ELEMENTWISE and op is not ASTYPE:
+    elif op.family is not Family.ELEMENTWISE and op not in (ASTYPE, BARRIER):
         return None
     inputs = [
         _transposed(new, new.with_rank(x, len(axes)), undo) if new.shape(x) else x for x in inputs

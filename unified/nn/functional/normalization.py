@@ -17,6 +17,7 @@ from unified.nn.functional.declare import layer_function
 from unified.ops.activations import BATCH_NORM, LAYER_NORM
 from unified.ops.creation import ones
 from unified.ops.elementwise import rsqrt
+from unified.ops.shape import broadcast_to
 from unified.tracing.composite import composite
 
 
@@ -90,14 +91,21 @@ def group_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """Normalise each group of channels (axis 1) of each example, then scale and shift."""
-    _channel_shape("group_norm", input, weight=weight, bias=bias)
+    shape = _channel_shape("group_norm", input, weight=weight, bias=bias)
     if num_groups < 1 or input.shape[1] % num_groups:
         raise misfit("group_norm", input, why=f"its channels do not form {num_groups} groups")
     x = cast_for("group_norm", input, weight)
-    grouped = num_groups, x.shape[1] // num_groups
-    groups = x.reshape(x.shape[0], *grouped, math.prod(x.shape[2:]))
-    y, _, _ = _normalized(LAYER_NORM, groups, weight, (*grouped, 1), (2, 3), eps)
-    return _affine(y, None, bias, (*grouped, 1)).reshape(x.shape)
+    wide, spatial = widened(x), tuple(range(2, x.ndim))
+
+    def group_means(x: Tensor) -> Tensor:
+        """For each channel. `x` itself is not reshaped, so it can stay channels-last."""
+        channels = x.mean(spatial).reshape(x.shape[0], num_groups, shape[0] // num_groups)
+        means = broadcast_to(channels.mean(2, keepdims=True), channels.shape)
+        return means.reshape(x.shape[0], *shape)
+
+    centred = wide - group_means(wide)
+    scale = _affine(rsqrt(group_means(centred * centred) + eps), weight, None, shape)
+    return _affine((centred * scale).astype(x.dtype), None, bias, shape)
 
 
 def batch_norm(

@@ -41,12 +41,12 @@ def _matrices(x: Any, w: Any, window: Window) -> tuple[Any, Any]:
 
 
 def _depthwise(x: Any, w: Any, *, window: Window, groups: int) -> Any:
-    """A sum of shifted copies, each times one weight for each channel."""
+    """A sum of shifted copies, each times one weight for each channel. Stored for its users."""
     dtype = promote(x.dtype, w.dtype)
     wide = promote(dtype, float32)
     weights = barrier(w.astype(wide).reshape(groups, -1).T)
     taps = _taps(x.astype(wide), window)
-    return functools.reduce(jnp.add, map(jnp.multiply, taps, weights)).astype(dtype)
+    return barrier(functools.reduce(jnp.add, map(jnp.multiply, taps, weights)).astype(dtype))
 
 
 def _taps(x: Any, window: Window) -> list[Any]:

@@ -39,7 +39,7 @@ def _keeping_nan(op: Op, x: Any, *, axes: Shape, keepdims: bool) -> Any:
 
 def _first_extreme(op: Op, x: Any, *, axis: int, keepdims: bool) -> Any:
     """The extreme value, then the lowest position that holds it; NaN comes before any."""
-    size = x.shape[axis]
+    x, size = barrier(x), x.shape[axis]  # computed twice, it might not equal itself
     extreme = op.kernel(x, axes=(axis,), keepdims=True)
     positions = jax.lax.broadcasted_iota(int32, x.shape, axis)
     ranks = jnp.where(jnp.isnan(x), positions - size, jnp.where(x == extreme, positions, size))
