@@ -101,7 +101,7 @@ class Record(Step):
     def remember(self, key: Hashable, step: Record) -> Record:
         """Once it is complete, as another thread may take it at once."""
         self.next[key] = step
-        records.grew(1 + len(step.entries))
+        records.grew(1 + len(step.entries), step.slots)
         return step
 
     def watching(self) -> Record:

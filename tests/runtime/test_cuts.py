@@ -8,6 +8,7 @@ import gradients as gr
 import unified as un
 from tests.support import assert_close
 from unified import nn, optim
+from unified.core.trie import Step, Trie
 
 
 def test_a_loop_over_a_model_compiles_a_few_rounds_however_long_it_is():
@@ -84,3 +85,13 @@ def test_a_step_finds_where_each_of_its_tensors_came_from():
     for i, step in enumerate(stretch.path()):
         assert stretch.source(i) is stretch.source(~(i + 1)) is step
     assert total.item() == 4950
+
+
+def test_a_trie_is_bounded_but_has_room_for_its_longest_path():
+    trie = Trie(Step, limit=10)
+    root = trie.root
+    for length in range(100):
+        trie.grew(2, length)
+    assert trie.root is root
+    trie.grew(1000)
+    assert trie.root is not root

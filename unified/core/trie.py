@@ -40,7 +40,9 @@ class Trie(Generic[S]):
     def clear(self) -> None:
         self.root, self._size = self._make_root(), 0
 
-    def grew(self, by: int = 1) -> None:
+    def grew(self, by: int = 1, length: int = 0) -> None:
+        """There is always room for a path of this `length`, with what is worked out for it."""
         self._size += by
+        self._limit = max(self._limit, 8 * length)
         if self._size > self._limit:
             self.clear()
