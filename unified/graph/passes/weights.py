@@ -1,6 +1,6 @@
 """Transposes a weight once where a Python loop multiplies a few rows by it at each step.
 
-YNNPACK packs it for each product, and takes longer over (out, in): up to 7% of a recurrent step.
+YNNPACK packs it for each product, and takes longer over (out, in): up to 15% of a recurrent step.
 """
 
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from unified.graph.passes.rewriter import Rewriter, rewrite, users
 from unified.ops.contraction import CONTRACT
 from unified.ops.shape import TRANSPOSE
 
-_MANY, _FEW_ROWS = 8, 256
+_MANY, _FEW_ROWS = 8, 64
 
 
 def transpose_weights(program: Program) -> Program:
