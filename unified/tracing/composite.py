@@ -40,7 +40,7 @@ def composite(
     @functools.wraps(function)
     def replay(*args: Any, **kwargs: Any) -> Any:
         values = (*args, *kwargs.values()) if kwargs else args
-        key: list[Any] = [current.float_dtype, current.autocast, *kwargs]
+        key: list[Any] = [current.modes(), *kwargs]
         tensors: list[Any] = []
         for x in values:
             if type(x) is Tensor:
