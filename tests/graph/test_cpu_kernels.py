@@ -15,6 +15,8 @@ from tests.support import as_tuple, assert_close
 from unified import nn
 from unified.graph.passes import optimize
 from unified.graph.passes.cpu_kernels.alternative import LARGE
+from unified.ops.barrier import barrier, in_row_order
+from unified.runtime.executables import _CPU_OPTIONS
 from unified.tracing.context import trace
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="these are CPU kernels")
@@ -71,6 +73,15 @@ def test_sorting_and_top_k_in_parts():
     )
     assert_close(order, x.argsort(stable=True), 0)
     assert_close((values, indices), (-np.sort(-x, 0)[:3], (-x).argsort(0, stable=True)[:3]), 0)
+
+
+def test_a_value_stored_in_row_order_is_not_left_transposed():
+    def layouts(store):
+        compiled = jax.jit(lambda x, w: x * store(w.T)).lower(normal(5, 3, 7), normal(7, 3))
+        return compiled.compile(_CPU_OPTIONS).as_text()
+
+    assert "{0,1} opt-barrier" in layouts(barrier)
+    assert "{0,1} opt-barrier" not in layouts(in_row_order)
 
 
 def test_lgamma():

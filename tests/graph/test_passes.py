@@ -17,20 +17,25 @@ from unified.runtime.executables import _CPU_OPTIONS
 from unified.tracing.context import trace
 
 
-def optimized_ops(function, *shapes):
-    """The ops left after all passes, once the results are shown to be the plain program's."""
+def optimized(function, *shapes):
+    """The program after all passes, once its results are shown to be the plain program's."""
     arrays = [np.random.default_rng(i).normal(size=shape) for i, shape in enumerate(shapes)]
     graph = trace(function, [un.TensorSpec(shape, un.float64) for shape in shapes])
     line = [*arrays, *[x.numpy() for x in graph.captures]]
     inputs = [line[i] for i in graph.program_inputs]
-    plain, optimized = graph.program, optimize(graph.program, "cpu")
+    plain, rewritten = graph.program, optimize(graph.program, "cpu")
     with jax.enable_x64(True):
         results = [
             jax.jit(functools.partial(p.interpret, Op.lower), compiler_options=_CPU_OPTIONS)(inputs)
-            for p in (optimized, plain)
+            for p in (rewritten, plain)
         ]
     assert_close(*map(tuple, results), 1e-10)
-    return collections.Counter(node.op.name.removeprefix("cpu_") for node in optimized.nodes)
+    return rewritten
+
+
+def optimized_ops(function, *shapes):
+    nodes = optimized(function, *shapes).nodes
+    return collections.Counter(node.op.name.removeprefix("cpu_") for node in nodes)
 
 
 def gradient_of(function):
@@ -71,6 +76,24 @@ def test_a_weight_used_at_every_step_gets_its_gradient_from_one_product():
 def test_a_large_weight_gradient_stores_its_left_operand(batch):
     ops = optimized_ops(gradient_of(nn.linear), (*batch, 128), (130, 128))
     assert ops["transpose"] == 1
+
+
+def test_a_long_weight_gradient_has_its_narrow_operand_on_the_left():
+    for shapes in ((512, 40), (512, 16)), ((512, 16), (512, 40)):
+        program = optimized(lambda x, g: un.einsum("ni,no->io", x, g), *shapes)
+        products = [node for node in program.nodes if node.op.name == "matmul"]
+        assert program.specs[products[-1].outputs[0]].shape == (16, 40)
+
+
+@pytest.mark.parametrize("window", [(2,), (3, 2), (3, 2, 1)])
+def test_a_pool_spreads_its_gradient_last(window):
+    def layer(x, weight, bias):
+        return nn.max_pool2d(nn.relu(nn.conv2d(x, weight, bias)), *window) + 1
+
+    program = optimized(gradient_of(layer), (2, 3, 8, 7), (3, 3, 2, 2), (3,))
+    sizes = {x.op.name: program.specs[x.inputs[0]].size for x in program.nodes if x.inputs}
+    assert sizes["less_equal"] == sizes["unpool"] < 2 * 3 * 7 * 6
+    assert (sizes["sum"] == sizes["unpool"]) == (len(window) < 3)  # but for padding
 
 
 def test_a_convolutional_network_stays_channels_last():

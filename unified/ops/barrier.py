@@ -24,6 +24,11 @@ def barrier(arrays: Any) -> Any:
     return jax.lax.optimization_barrier(arrays)
 
 
+def in_row_order(x: Any) -> Any:
+    """Stored row by row. Behind a plain barrier, XLA may leave a transpose undone in memory."""
+    return barrier(x.ravel()).reshape(x.shape)
+
+
 @contextlib.contextmanager
 def lowering_body() -> Iterator[None]:
     token = _in_body.set(True)

@@ -32,7 +32,7 @@ _LONG = 64  # ops; for fewer, the compiler takes little memory
 _OFFSET = TensorSpec((), np.int32)
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
-    # At level 3, LLVM unrolls rows of 16 to 32 elements and then cannot vectorise: 2 to 9 times slower.
+    # Level 3 unrolls a row of 16 to 32 elements and then cannot vectorise: 2 to 9 times slower.
     "xla_backend_optimization_level": 2,
     # YNNPACK for products and reductions, but not for convolutions: Eigen's are up to 3x faster.
     "xla_cpu_experimental_ynn_fusion_type": (

@@ -11,6 +11,7 @@ from unified.graph.passes.long_axes import put_long_axes_last
 from unified.graph.passes.loops import defer_products
 from unified.graph.passes.offsets import hide_offsets
 from unified.graph.passes.pieces import join_pieces
+from unified.graph.passes.pools import unpool_last
 from unified.graph.passes.products import orient_products
 from unified.graph.passes.rows import flatten_short_rows
 from unified.graph.passes.spreading import sink_broadcasts
@@ -18,7 +19,7 @@ from unified.graph.passes.sums import merge_sums
 from unified.graph.passes.weighting import contract_weighted_sums
 from unified.graph.passes.weights import transpose_weights
 
-PASSES = (store_searched_values, defer_products, sink_transposes, merge_sums)
+PASSES = (store_searched_values, defer_products, sink_transposes, unpool_last, merge_sums)
 CPU_PASSES = (
     order_blocking_ops,
     sink_broadcasts,

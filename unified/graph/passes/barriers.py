@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from unified.core.op import Family, Op
 from unified.core.program import Node, Program
 from unified.graph.passes.rewriter import Rewriter, rewrite, users
-from unified.ops.barrier import barrier
+from unified.ops.barrier import barrier, in_row_order
 from unified.ops.convolution import CONV_TO_WEIGHT
 from unified.ops.creation import ASTYPE
 from unified.ops.pooling import MAX_POOL, UNPOOL
@@ -20,6 +20,7 @@ from unified.ops.shape import BROADCAST, CONCAT, RESHAPE
 from unified.ops.slicing import SLICE
 
 BARRIER = Op("barrier", lambda x: barrier(x), internal=True)
+IN_ROW_ORDER = Op("in_row_order", in_row_order, internal=True)
 
 _SMALL_PART, _LARGE = 1 << 13, 1 << 16  # elements
 _DEPTH_IF_LARGE, _DEPTH_IF_SMALL = 3, 7  # one more small kernel costs more than a few ops

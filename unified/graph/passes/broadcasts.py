@@ -15,7 +15,7 @@ from unified.graph.passes.rewriter import Rewriter, rewrite
 from unified.ops.contraction import CONTRACT
 
 _LARGE = 1 << 16  # elements
-_SHORT = 32
+_SHORT = 15
 _ADD = OPS["add"]
 _COSTLY = {OPS[name] for name in ("tanh", "sigmoid", "exp", "erf")}
 

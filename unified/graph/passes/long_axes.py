@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from unified.core.op import Family
 from unified.core.program import Node, Program
-from unified.graph.passes.barriers import BARRIER
+from unified.graph.passes.barriers import IN_ROW_ORDER
 from unified.graph.passes.layout import from_last, orders_of, sunk
 from unified.graph.passes.rewriter import Rewriter, rewrite
 
@@ -25,7 +25,7 @@ def put_long_axes_last(program: Program) -> Program:
             long = [axis for axis, size in enumerate(spec.shape) if size >= _LONG]
             if spreads and long and 1 < spec.shape[-1] < _SHORT:
                 orders = [from_last(long[-1], len(spec.shape))]
-        results = sunk(new, node, inputs, orders[0], BARRIER) if orders else None
+        results = sunk(new, node, inputs, orders[0], IN_ROW_ORDER) if orders else None
         turned.update(results or ())
         return results
 

@@ -1,17 +1,19 @@
 """Chooses how a product whose left operand is transposed, such as a weight's gradient, is taken.
 
 YNNPACK cannot read that operand, and Eigen, which can, is slower on large ones: storing it takes 6%
-off a transformer's step. Both vectorise along the columns, so a few of those are better as rows.
+off a transformer's step. Both are up to three times faster with the narrower operand on the left.
 """
 
 import math
 from collections.abc import Sequence
 
 from unified.core.program import Node, Program
-from unified.graph.passes.barriers import BARRIER
+from unified.graph.passes.barriers import BARRIER, IN_ROW_ORDER
 from unified.graph.passes.rewriter import Rewriter, rewrite
 from unified.ops.contraction import CONTRACT
-from unified.ops.shape import TRANSPOSE
+from unified.ops.convolution import CONV_TO_WEIGHT
+from unified.ops.shape import RESHAPE, TRANSPOSE
+from unified.ops.windows import Window
 
 _LONG = 512
 _WIDE = 1 << 14
@@ -19,13 +21,22 @@ _FEW = 8
 
 
 def orient_products(program: Program) -> Program:
-    return rewrite(program, _orient)
+    def rule(new: Rewriter, node: Node, inputs: list[int]) -> Sequence[int] | None:
+        if node.op is CONV_TO_WEIGHT and _is_pointwise(*node.attrs):
+            axes = "abcd"[: len(new.shape(inputs[0])) - 1]
+            product = _oriented(new, inputs, axes + "i", axes + "o", "oi")
+            return [new(RESHAPE, product, shape=program.specs[node.outputs[0]].shape)]
+        return [_oriented(new, inputs, *node.attrs[0])] if node.op is CONTRACT else None
+
+    return rewrite(program, rule)
 
 
-def _orient(new: Rewriter, node: Node, inputs: list[int]) -> Sequence[int] | None:
-    if node.op is not CONTRACT:
-        return None
-    x, y, out = node.attrs[0]
+def _is_pointwise(window: Window, groups: int) -> bool:
+    return groups == max(window.size + window.stride) == 1 and not any(map(any, window.padding))
+
+
+def _oriented(new: Rewriter, inputs: list[int], x: str, y: str, out: str) -> int:
+    as_given = new(CONTRACT, *inputs, labels=(x, y, out))
     sizes = dict(zip(x + y, new.shape(inputs[0]) + new.shape(inputs[1]), strict=True))
     free = [label for label in out if (label in x) != (label in y)]
     if free and free[0] in y:
@@ -34,14 +45,15 @@ def _orient(new: Rewriter, node: Node, inputs: list[int]) -> Sequence[int] | Non
     rows, columns = ("".join(label for label in own if label in free) for own in (x, y))
     inner = "".join(label for label in x if label not in out)
     if not (rows and inner and columns) or x.index(rows[0]) < x.index(inner[0]):
-        return None
+        return as_given
     height, length, width = (math.prod(sizes[a] for a in group) for group in (rows, inner, columns))
-    if 1 < width < _FEW and height >= 4 * width:
+    is_long = length >= max(_LONG, 2 * height)
+    if width > 1 and height >= (2 if is_long else 4) * width and (is_long or width < _FEW):
         swapped = batch + columns + rows
-        product = new(CONTRACT, *inputs[::-1], labels=(y, x, swapped))
-        return [new(TRANSPOSE, new(BARRIER, product), axes=tuple(map(swapped.index, out)))]
+        product = new(BARRIER, _oriented(new, inputs[::-1], y, x, swapped))
+        return new(IN_ROW_ORDER, new(TRANSPOSE, product, axes=tuple(map(swapped.index, out))))
     if length < _LONG or height * width < _WIDE:
-        return None
+        return as_given
     order = batch + rows + inner
     left = new(BARRIER, new(TRANSPOSE, inputs[0], axes=tuple(map(x.index, order))))
-    return [new(CONTRACT, left, inputs[1], labels=(order, y, out))]
+    return new(CONTRACT, left, inputs[1], labels=(order, y, out))

@@ -1,4 +1,4 @@
-"""Runs elementwise ops on flat tensors where the last axis is too short to fill a vector.
+"""Runs elementwise ops on flat inputs where the last axis is too short to fill a vector.
 
 XLA vectorises only along that axis, so Adam on (512, 512, 3, 3) weights takes four times as long.
 """
@@ -29,6 +29,8 @@ def flatten_short_rows(program: Program) -> Program:
         row = [size for size in spec.shape if size != 1][-1]
         if row >= _SHORT or any(new.shape(x) not in ((), spec.shape) for x in inputs):
             return None
+        if not any(new.shape(x) and (x < program.arity or x in flat) for x in inputs):
+            return None  # among broadcasts, as in a layer, flat loops would be extra ones
         (result,) = new.emit(node.op, [flattened(new, x) for x in inputs], node.attrs)
         shaped = new(RESHAPE, new(BARRIER, result), shape=spec.shape)
         flat[shaped] = result

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from unified.core.op import Op
 from unified.core.program import Node, Program
 from unified.graph.passes.cpu_kernels import (
-    convolution,
     cumulative,
+    depthwise,
     elementary,
     groups,
     linalg,
+    narrow,
     patches,
     products,
     reductions,
@@ -24,8 +25,9 @@ from unified.graph.passes.cpu_kernels.alternative import Alternative, Use
 from unified.graph.passes.rewriter import Rewriter, rewrite, users
 
 _FAMILIES = (
+    depthwise,
     groups,
-    convolution,
+    narrow,
     patches,
     cumulative,
     elementary,

@@ -6,10 +6,8 @@ XLA's own weight gradient for 4 to 32 groups takes 100 to 700 times as long as t
 import math
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 
-from unified.core.dtypes import float32, promote
 from unified.core.spec import Shape
 from unified.graph.passes.cpu_kernels.alternative import Use, alternative
 from unified.ops.barrier import barrier
@@ -47,21 +45,6 @@ def _to_weight_by_tap(x: Any, y: Any, *, window: Window, groups: int) -> Any:
     return jnp.stack(taps, -1).reshape(outputs, channels, *window.size)
 
 
-def _to_weight_by_image(x: Any, y: Any, *, window: Window, groups: int) -> Any:
-    """Depthwise. An image stays in the cache for all its taps: 2 to 3 times faster than sums."""
-    dtype = promote(x.dtype, y.dtype)
-    wide = promote(dtype, float32)
-    ones = jnp.ones(math.prod(y.shape[1:-1]), wide)
-
-    def add_image(total: Any, pair: tuple[Any, Any]) -> tuple[Any, None]:
-        image, gradient = (part.astype(wide) for part in pair)
-        products = [tap * gradient for tap in window.taps(image, first_axis=0)]
-        return total + jnp.stack([ones @ terms.reshape(-1, groups) for terms in products]), None
-
-    total, _ = jax.lax.scan(add_image, jnp.zeros((math.prod(window.size), groups), wide), (x, y))
-    return total.T.reshape(groups, 1, *window.size).astype(dtype)
-
-
 def _has_few_groups(use: Use) -> bool:
     return 1 < use.attrs["groups"] <= _MAX_GROUPS
 
@@ -74,11 +57,6 @@ def _has_few_taps(use: Use) -> bool:
     return all(use.inputs[0].shape) and math.prod(use.attrs["window"].size) <= _MAX_TAPS
 
 
-def _is_depthwise(use: Use) -> bool:
-    x, y = use.inputs
-    return 1 < use.attrs["groups"] == x.shape[-1] == y.shape[-1] and _has_few_taps(use)
-
-
 def _suits_taps(use: Use) -> bool:
     """XLA takes the images for channels, so it is 2 to 3 times slower on one or two large ones."""
     x, y = (spec.shape for spec in use.inputs)
@@ -89,7 +67,6 @@ def _suits_taps(use: Use) -> bool:
 ALTERNATIVES = [
     alternative(CONV, _has_few_wide_groups, _by_group),
     alternative(CONV_TO_INPUT, _has_few_wide_groups, _to_input_by_group),
-    alternative(CONV_TO_WEIGHT, _is_depthwise, _to_weight_by_image),
     alternative(CONV_TO_WEIGHT, _suits_taps, _to_weight_by_tap),
     alternative(CONV_TO_WEIGHT, _has_few_groups, _to_weight_by_group),
 ]

@@ -52,7 +52,7 @@ def _to_input(y: Any, w: Any, *, window: Window, groups: int, shape: Shape) -> A
         shares = jnp.moveaxis(shares.reshape(*y.shape[:-1], shape[-1], -1), -1, 0)
     else:
         shares = barrier(_product(rows, jnp.moveaxis(w, 1, -1).reshape(len(w), -1), "po oi pi"))
-        shares = jnp.moveaxis(shares.reshape(*y.shape[:-1], -1, shape[-1]), -2, 0)
+        shares = jnp.split(shares.reshape(*y.shape[:-1], -1), math.prod(window.size), -1)
     counts = [-(-size // step) for size, step in zip(shape[1:-1], window.stride, strict=True)]
     zeros = jnp.zeros((shape[0], *counts, shape[-1]), dtype)
     phases = dict.fromkeys(itertools.product(*map(range, window.stride)), zeros)

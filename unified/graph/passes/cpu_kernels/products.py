@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from unified.core.dtypes import float32, float64
 from unified.graph.passes.cpu_kernels.alternative import Use, alternative
-from unified.ops.barrier import barrier
+from unified.ops.barrier import barrier, in_row_order
 from unified.ops.contraction import CONTRACT, Labels
 
 _TINY = 512  # multiplications
@@ -40,7 +40,7 @@ def _term_by_term(x: Any, y: Any, *, labels: Labels) -> Any:
         if out[-1] in own[:-1]:  # the loop is vectorised along that axis
             order = own.replace(out[-1], "") + out[-1]
             operand, own = _aligned(operand, own, order), order
-        return list(_aligned(barrier(operand), own, inner + out))
+        return list(_aligned(in_row_order(operand), own, inner + out))
 
     terms = list(map(jnp.multiply, factors(x, labels[0]), factors(y, labels[1])))
     total = functools.reduce(jnp.add, terms)
