@@ -25,7 +25,6 @@ Inspect: TypeAlias = Callable[[Entry, Gradients, Tensor], None]
 _MASKED = SELECTING | MOVING
 
 
-@autocast(enabled=False)  # the forward pass has recorded its own casts
 def walk(
     entries: Sequence[Entry],
     kept: Sequence[Tensor],
@@ -40,8 +39,28 @@ def walk(
     into the direction of steepest ascent, as in PyTorch.
     """
     wanted = {slot for group in sources for slot in group}
+    gradients = spread(entries, kept, seeds, wanted, ask, inspect)
+    totals: dict[int, Gradient] = {}
+    for source, group in enumerate(sources):
+        for slot in group:
+            if slot in gradients:
+                _accumulate(totals, source, gradients[slot])
+    results = _values(map(totals.get, range(len(sources))))
+    return [None if gradient is None else un.conj(gradient) for gradient in results]
+
+
+@autocast(enabled=False)  # the forward pass has recorded its own casts
+def spread(
+    entries: Sequence[Entry],
+    kept: Sequence[Tensor],
+    seeds: Iterable[tuple[int, Tensor]],
+    wanted: set[int],
+    ask: Ask,
+    inspect: Inspect | None = None,
+) -> dict[Any, Gradient]:
+    """The conjugate gradients by slot, with their masks. Those of the `wanted` are complete."""
     needed, saved = depending_on(wanted, entries), Saved(entries, kept)
-    gradients: dict[Any, Gradient] = {}  # by slot
+    gradients: dict[Any, Gradient] = {}
     for slot, seed in seeds:
         _accumulate(gradients, slot, Gradient(un.conj(seed)))
     for entry in reversed(entries):
@@ -55,13 +74,7 @@ def walk(
                 if inspect:
                     inspect(entry, _values(arrived), gradient.cleaned().value)
                 _accumulate(gradients, entry.flows[i], gradient)
-    totals: dict[int, Gradient] = {}
-    for source, group in enumerate(sources):
-        for slot in group:
-            if slot in gradients:
-                _accumulate(totals, source, gradients[slot])
-    results = _values(map(totals.get, range(len(sources))))
-    return [None if gradient is None else un.conj(gradient) for gradient in results]
+    return gradients
 
 
 def depending_on(slots: Iterable[int], entries: Sequence[Entry]) -> set[int]:

@@ -8,6 +8,7 @@ import unified as un
 from gradients.anomalies import active_detector
 from gradients.backward import Ask, Inspect, walk
 from gradients.closures import Absent, Answers, WrongGuess, ask_later
+from gradients.pieces import walk_in_pieces
 from gradients.record import records
 from gradients.recorder import Recorder
 from unified.core.spec import TensorSpec
@@ -41,7 +42,10 @@ class Pullback:
                 return self.inspected(inspect, *seeds)
         arguments = [*self._saved, *seeds]
         if is_irregular(current.context):
-            return self._walk(Answers(self._closures).ask, None, *arguments)
+            ask = Answers(self._closures).ask
+            if self._closures:
+                return self._walk(ask, None, *arguments)
+            return walk_in_pieces(self._record, arguments, self._seeds(seeds), self._sources, ask)
         if not self._closures:
             return self._graph(frozenset(), arguments).replay(arguments)
         # Which gradients the closures leave out is known only when they run: guess as last time.
@@ -74,9 +78,12 @@ class Pullback:
         return graph
 
     def _walk(self, ask: Ask, inspect: Inspect | None, *arguments: Tensor) -> list[Tensor | None]:
-        given = iter(arguments[self._record.saved :])
-        seeds = [
+        seeds = self._seeds(arguments[self._record.saved :])
+        return walk(self._record.all_entries(), arguments, seeds, self._sources, ask, inspect)
+
+    def _seeds(self, seeds: Sequence[Tensor]) -> list[tuple[int, Tensor]]:
+        given = iter(seeds)
+        return [
             (slot, next(given) if seeded else un.ones(spec.shape, spec.dtype))
             for slot, spec, seeded in self._targets
         ]
-        return walk(self._record.all_entries(), arguments, seeds, self._sources, ask, inspect)

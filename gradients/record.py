@@ -21,6 +21,7 @@ from unified.core.program import Node, Program
 from unified.core.spec import TensorSpec
 from unified.core.trie import Step, Trie
 from unified.ops.markers import CHECKPOINT_BEGIN, CHECKPOINT_END, CUSTOM_CLOSURE
+from unified.runtime.cuts import starts_piece
 
 Slots: TypeAlias = tuple[int | None, ...]
 
@@ -73,10 +74,13 @@ class Record(Step):
     """The steps before, then one more: a watched tensor, an op, or a whole program."""
 
     __slots__ = (
+        "__dict__",
+        "alone",
         "cuts",
         "direct",
-        "entries",
+        "is_watch",
         "keep",
+        "operands",
         "program",
         "region",
         "results",
@@ -90,7 +94,9 @@ class Record(Step):
         self.slots: int = previous.slots if previous else 0  # totals
         self.saved: int = previous.saved if previous else 0
         self.region: Region | None = previous.region if previous else None
-        self.entries: list[Entry] = []
+        self.is_watch = False
+        self.alone: Record | None = None  # the same step as a tape's first
+        self.operands: Sequence[int | TensorSpec] = ()  # in the place of that one's inputs
         self.cuts = False  # whether it gives a tensor past a cut: worth noting the user's line
         self.program: Program  # to run in place of the one called: it also returns what is kept
         self.direct = False  # whether the op itself can run instead
@@ -98,17 +104,42 @@ class Record(Step):
         self.keep: tuple[int, ...] = ()  # positions among the step's inputs and outputs
         self.track: tuple[tuple[int, int], ...] = ()  # an output's position, and its slot
 
+    @functools.cached_property
+    def entries(self) -> list[Entry]:
+        """Those of `alone`, with its slots and places numbered from here."""
+        if not (self.alone and self.previous):
+            return []
+        first, saved, entries = self.previous.slots, self.previous.saved, []
+        for op, attrs, rule, arity, _, _, slots, flows, specs, places in self.alone.entries:
+            slots, flows = tuple(map(self._moved, slots)), tuple(map(self._moved, flows))
+            places = tuple([None if place is None else place + saved for place in places])
+            entries.append(Entry(op, attrs, rule, arity, first, None, slots, flows, specs, places))
+        return entries
+
+    @functools.cached_property
+    def starts_piece(self) -> bool:
+        return starts_piece(self.program)
+
+    def _moved(self, slot: int | None) -> Any:
+        """What a slot of `alone` is here."""
+        if slot is None or self.alone is None:
+            return None
+        if (number := slot if slot >= 0 else ~slot) < len(self.operands):
+            return self.operands[number]
+        shift = self.slots - self.alone.slots
+        return slot + shift if slot >= 0 else slot - shift
+
     def remember(self, key: Hashable, step: Record) -> Record:
         """Once it is complete, as another thread may take it at once."""
         self.next[key] = step
-        records.grew(1 + len(step.entries), step.slots)
+        records.grew(1 + len((step.alone or step).entries), step.slots)
         return step
 
     def watching(self) -> Record:
         """One step longer, for a tensor that gets the slot `self.slots`."""
         step = type(self)(self)
         step.region = self.region and self.region.without(self.slots)
-        step.slots += 1
+        step.slots, step.is_watch = self.slots + 1, True
         return step
 
     def running(
@@ -126,26 +157,16 @@ class Record(Step):
         return self._worked_out(op, attrs, operands, specs)
 
     def _followed_by(self, alone: Record, operands: Sequence[int | TensorSpec]) -> Record:
-        """The same step as `alone`, with its slots and places numbered from here."""
-        step, moved = Record(self), dict[int | None, Any]({None: None})
-        for i, slot in enumerate(operands):
-            if isinstance(slot, int):
-                moved[i] = moved[~i] = slot
-                step.slots = max(step.slots, slot + 1)
-        for slot in range(len(operands), alone.slots):
-            moved[slot], moved[~slot] = step.slots, ~step.slots
-            step.slots += 1
-        move, first, saved = moved.__getitem__, self.slots, self.saved
-        for op, attrs, rule, arity, _, _, slots, flows, specs, places in alone.entries:
-            slots, flows = tuple(map(move, slots)), tuple(map(move, flows))
-            places = tuple([None if place is None else place + saved for place in places])
-            step.entries.append(
-                Entry(op, attrs, rule, arity, first, None, slots, flows, specs, places)
-            )
+        step = Record(self)
+        step.alone, step.operands = alone, operands
+        for slot in operands:
+            if type(slot) is int and slot >= step.slots:
+                step.slots = slot + 1
+        step.slots += alone.slots - len(operands)
         step.saved += alone.saved
         step.cuts, step.program, step.direct = alone.cuts, alone.program, alone.direct
         step.results, step.keep = alone.results, alone.keep
-        step.track = tuple([(i, moved[slot]) for i, slot in alone.track])
+        step.track = tuple([(i, step._moved(slot)) for i, slot in alone.track])
         return step
 
     def _worked_out(

@@ -78,6 +78,22 @@ def test_training_with_a_new_path_each_step_runs_in_pieces_and_matches_pytorch()
     assert counts[-1]["launches"] == 1
 
 
+def test_compiles_stop_when_like_layers_keep_changing_their_order():
+    random = np.random.default_rng(0)
+    x, layers = un.asarray(np.ones(4)), [un.Variable(np.eye(4) / i) for i in (1, 2)]
+
+    def compiles(steps):
+        with un.counters() as counts:
+            for path in random.integers(2, size=(steps, 12)):
+                h = x + 0
+                for choice in path:
+                    h = un.sin(layers[choice] @ h) * 2
+                h.numpy()
+        return counts["compiles"]
+
+    assert compiles(15) > compiles(30) == 0
+
+
 def test_a_step_finds_where_each_of_its_tensors_came_from():
     xs = [un.asarray([float(i)]) for i in range(100)]
     total = sum(xs[1:], xs[0])

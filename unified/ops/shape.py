@@ -163,9 +163,8 @@ def stack(arrays: Sequence[TensorLike], /, axis: int = 0) -> Tensor:
             raise ShapeError(f"stack needs equal shapes, got {shape} and {x.shape}")
     axis = as_axis(axis, len(shape) + 1)
     expanded = (*shape[:axis], 1, *shape[axis:])
-    return current.context.execute(CONCAT, [RESHAPE(x, shape=expanded) for x in tensors], (axis,))[
-        0
-    ]
+    parts = [current.context.execute(RESHAPE, (x,), (expanded,))[0] for x in tensors]
+    return current.context.execute(CONCAT, parts, (axis,))[0]
 
 
 def vstack(arrays: Sequence[TensorLike], /) -> Tensor:

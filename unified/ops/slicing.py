@@ -12,7 +12,8 @@ import jax.numpy as jnp
 from unified.core.convert import TensorLike, as_tensor
 from unified.core.errors import ArgumentError, DTypeError, OutOfRangeError, ShapeError
 from unified.core.op import Attrs, Family, Op
-from unified.core.spec import Shape, as_axis, as_shape
+from unified.core.program import Node, Program
+from unified.core.spec import Shape, TensorSpec, as_axis, as_shape
 from unified.core.symbolic import as_integer, sliced_range
 from unified.core.tensor import Tensor
 from unified.core.thread import current
@@ -134,7 +135,7 @@ def split(
 ) -> list[Tensor]:
     """`x` cut into this many equal parts, or cut before these indices."""
     parts = array_split(x, indices_or_sections, axis)
-    if _is_count(indices_or_sections) and parts[0].shape != parts[-1].shape:
+    if _is_count(indices_or_sections) and parts[0].spec.shape != parts[-1].spec.shape:
         raise ShapeError(
             f"split cannot cut axis {axis} of shape {as_tensor(x).shape} into "
             f"{indices_or_sections} equal parts; array_split allows unequal ones"
@@ -147,15 +148,24 @@ def array_split(
 ) -> list[Tensor]:
     """Like `split`, but the first parts may be longer by one."""
     x, cuts = as_tensor(x), as_shape(indices_or_sections)
-    axis = as_axis(axis, x.ndim)
-    if _is_count(indices_or_sections):
+    program = _splitting(x.spec, as_axis(axis, x.ndim), cuts, _is_count(indices_or_sections))
+    return [*current.context.call(program, (x,))]
+
+
+@functools.lru_cache(maxsize=256)
+def _splitting(spec: TensorSpec, axis: int, cuts: Shape, is_count: bool) -> Program:
+    """One program for all the parts, which costs as little to call as one slice."""
+    if is_count:
         (count,) = cuts
         if count < 1:
             raise ShapeError(f"a tensor cannot be cut into {count} parts")
-        size, longer = divmod(x.shape[axis], count)
+        size, longer = divmod(spec.shape[axis], count)
         cuts = tuple([size * i + min(i, longer) for i in range(1, count)])
     ends = itertools.pairwise([0, *cuts, None])
-    return [along(x, axis, slice(start, stop)) for start, stop in ends]
+    plans = [plan_slice(spec.shape, (slice(None),) * axis + (slice(*pair),)) for pair in ends]
+    specs = [spec, *[SLICE.infer((spec,), attrs)[0] for attrs in plans]]
+    nodes = [Node(SLICE, (0,), attrs, (i,)) for i, attrs in enumerate(plans, 1)]
+    return Program(specs, [0], nodes, range(1, len(specs)))
 
 
 def unstack(x: TensorLike, /, axis: int = 0) -> tuple[Tensor, ...]:

@@ -27,6 +27,8 @@ class CompilePolicy:
         self._compiled: weakref.WeakSet[Program] = weakref.WeakSet()
         self._known: set[int] = set()
         self._streak = self._compiled_pieces = self._repeats = 0
+        # The repeats that end the cutting. It grows, as equal pieces may still be wired otherwise.
+        self._proof = _PATIENCE
         self._recent: collections.deque[Plan] = collections.deque(maxlen=3)
         self._starts: collections.deque[Stretch] = collections.deque(maxlen=3)
         self._start: Stretch | None = None  # of the step that is being cut
@@ -56,9 +58,9 @@ class CompilePolicy:
         if is_last:
             self._repeats = self._repeats + 1 if self._order in self._orders else 0
             self._orders.append(self._order)
-            if self._repeats >= _PATIENCE and self._start in self.irregular:
+            if self._repeats >= self._proof and self._start in self.irregular:
                 self.irregular.remove(self._start)
-                self._streak = 0
+                self._streak, self._proof = 0, 16 * self._proof
             self._start, self._order = None, 0
 
     def _note_new(self, program: Program, start: Stretch) -> None:
