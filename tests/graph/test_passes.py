@@ -96,6 +96,47 @@ def test_a_pool_spreads_its_gradient_last(window):
     assert (sizes["sum"] == sizes["unpool"]) == (len(window) < 3)  # but for padding
 
 
+@pytest.mark.parametrize(
+    ("shape", "axes", "folds"),
+    [
+        ((24, 12, 32), (1,), True),
+        ((3, 100, 32), (0,), True),
+        ((40, 256), (1,), True),
+        ((17, 20, 32), (0, 1), True),
+        ((17, 19, 32), (0, 1), False),
+        ((24, 50, 8), (0,), False),
+    ],
+)
+def test_a_large_sum_starts_in_the_loop_of_its_terms(shape, axes, folds):
+    def totals(x, y):
+        return un.exp(x - y).sum(axes), un.sin(x - y).mean(axes, keepdims=True)
+
+    ops = optimized_ops(totals, shape, shape[-1:])
+    assert ops["folded_sum"] == ops["folded_mean"] == folds
+
+
+def test_a_batch_norm_folds_its_variance():
+    function = gradient_of(lambda x, w: un.sin(nn.batch_norm(x, None, None, w, training=True)))
+    assert optimized_ops(function, (512, 16), (16,))["folded_norm"] == 1
+
+
+def test_a_transpose_is_stored_before_it_is_flattened():
+    assert optimized_ops(lambda x: x.mT.reshape(32, -1), (32, 20, 16))["in_row_order"] == 1
+
+
+def test_an_update_does_not_copy_the_weight():
+    def step(w, x):
+        return w - x.T @ (x @ w.T), x @ w
+
+    def copies(options):
+        arrays = np.ones((64, 64), np.float32), np.ones((64, 64), np.float32)
+        return (
+            jax.jit(step, donate_argnums=0).lower(*arrays).compile(options).as_text().count("copy(")
+        )
+
+    assert copies(_CPU_OPTIONS) < copies({})
+
+
 def test_a_convolutional_network_stays_channels_last():
     def network(x, first, second, scale):
         x = nn.relu(nn.batch_norm(nn.conv2d(x, first), None, None, scale, training=True))

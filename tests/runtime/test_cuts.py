@@ -1,5 +1,7 @@
 """Loops and changing structures are cut into parts that recur, and give the same values."""
 
+import functools
+
 import numpy as np
 import pytest
 import torch
@@ -92,6 +94,15 @@ def test_compiles_stop_when_like_layers_keep_changing_their_order():
         return counts["compiles"]
 
     assert compiles(15) > compiles(30) == 0
+
+
+def test_one_model_after_another_is_compiled_whole():
+    x = un.asarray(np.ones(4))
+    for depth in range(12, 18):
+        with un.counters() as counts:
+            for _ in range(2):
+                functools.reduce(lambda h, _: un.cos(h) * x, range(depth), x).numpy()
+        assert counts["launches"] == 2
 
 
 def test_a_step_finds_where_each_of_its_tensors_came_from():

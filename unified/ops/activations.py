@@ -1,5 +1,6 @@
 """Activations and normalisations that are ops of their own, for a stable or cheaper gradient."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -41,9 +42,15 @@ def _cross_entropy(logits: Any, labels: Any, *, axis: int) -> Any:
 
 def _normalize(x: Any, weight: Any, *, axes: tuple[int, ...], eps: float) -> tuple[Any, Any, Any]:
     """The weight has as many axes as `x`. It is in here so that both gradients share their sums."""
+    return normalized(x, weight, axes, eps, lambda squares: squares.mean(axes, keepdims=True))
+
+
+def normalized(
+    x: Any, weight: Any, axes: tuple[int, ...], eps: float, average: Callable[[Any], Any]
+) -> tuple[Any, Any, Any]:
     wide = x.astype(promote(x.dtype, float32))
     mean = wide.mean(axes, keepdims=True)
-    variance = jnp.square(wide - mean).mean(axes, keepdims=True)  # two passes: no cancellation
+    variance = average(jnp.square(wide - mean))  # two passes: no cancellation
     return ((wide - mean) * jax.lax.rsqrt(variance + eps) * weight).astype(x.dtype), mean, variance
 
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import jax
+from jax.experimental.layout import Layout, with_layout_constraint
 
 _SMALL_BYTES = 2048
 _in_body = contextvars.ContextVar("in_body", default=False)
@@ -26,7 +27,7 @@ def barrier(arrays: Any) -> Any:
 
 def in_row_order(x: Any) -> Any:
     """Stored row by row. Behind a plain barrier, XLA may leave a transpose undone in memory."""
-    return barrier(x.ravel()).reshape(x.shape)
+    return barrier(with_layout_constraint(x, Layout(tuple(range(x.ndim)))))
 
 
 @contextlib.contextmanager

@@ -45,7 +45,7 @@ def compile_or_load(
     lowered = lower()
     text = lowered.as_text()
     # A user's kernel is known only by what it lowers to. And it is lowering that loads LAPACK.
-    if not path or "custom_call" in text:
+    if not path or "custom_call" in text.replace("custom_call @LayoutConstraint", ""):
         path = None if "callback" in text else _entry(text, options)  # an address in this process
         if compiled := _load(path, counts):
             return compiled

@@ -106,7 +106,7 @@ class Plan:
             self._layouts = tuple([x.sharding if x and x.base == device else whole for x in labels])
         self._variants: dict[Any, tuple[Executable, Callable[[list[Any]], Sequence[Any]]]] = {}
         self._copies = self._early = 0
-        self.sightings = 0
+        self.sightings = self.launches = 0
 
     @property
     def compiled(self) -> bool:
@@ -127,6 +127,7 @@ class Plan:
             executable = functools.partial(run_op_by_op, self.program, on)
             arguments = [buffers[i] for i in self._used]
         LAUNCHES.increment()
+        self.launches += 1
         with jax.enable_x64(True):
             if self._early > 0:
                 uninterrupted(self._launch_early, insist=0)(executable, arguments, results)

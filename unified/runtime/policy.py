@@ -29,6 +29,7 @@ class CompilePolicy:
         self._streak = self._compiled_pieces = self._repeats = 0
         # The repeats that end the cutting. It grows, as equal pieces may still be wired otherwise.
         self._proof = _PATIENCE
+        self._newest: Plan | None = None
         self._recent: collections.deque[Plan] = collections.deque(maxlen=3)
         self._starts: collections.deque[Stretch] = collections.deque(maxlen=3)
         self._start: Stretch | None = None  # of the step that is being cut
@@ -45,7 +46,7 @@ class CompilePolicy:
                 self._compiled_pieces += 1
                 return True
         elif plan.sightings == 1:
-            self._note_new(program, start)
+            self._note_new(plan, start)
         if self._streak <= _PATIENCE or plan.sightings >= _FREQUENT or plan in self._recent:
             self._compiled.add(program)
             return True
@@ -63,8 +64,11 @@ class CompilePolicy:
                 self._streak, self._proof = 0, 16 * self._proof
             self._start, self._order = None, 0
 
-    def _note_new(self, program: Program, start: Stretch) -> None:
-        self._streak = self._streak + 1 if self._is_rearrangement(program) else 0
+    def _note_new(self, plan: Plan, start: Stretch) -> None:
+        if self._newest and self._newest.launches > 1:  # one model after another is no churn
+            self._streak = 0
+        self._newest = plan
+        self._streak = self._streak + 1 if self._is_rearrangement(plan.program) else 0
         if self._streak >= _PATIENCE and start in self._starts and start not in self.irregular:
             self.irregular.append(start)
             start.next.clear()  # or the paths that are known would not be cut

@@ -6,6 +6,7 @@ from unified.graph.passes.blocking import order_blocking_ops
 from unified.graph.passes.broadcasts import split_broadcasts
 from unified.graph.passes.cpu_kernels import use_cpu_kernels
 from unified.graph.passes.extremes import store_searched_values
+from unified.graph.passes.folding import fold_sums
 from unified.graph.passes.layout import sink_transposes
 from unified.graph.passes.long_axes import put_long_axes_last
 from unified.graph.passes.loops import defer_products
@@ -32,6 +33,7 @@ CPU_PASSES = (
     flatten_short_rows,
     join_pieces,
     stop_recomputation,
+    fold_sums,
     hide_offsets,
 )
 

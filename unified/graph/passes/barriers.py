@@ -16,7 +16,7 @@ from unified.ops.creation import ASTYPE
 from unified.ops.pooling import MAX_POOL, UNPOOL
 from unified.ops.random import RANDOM
 from unified.ops.reductions import SUM
-from unified.ops.shape import BROADCAST, CONCAT, RESHAPE
+from unified.ops.shape import BROADCAST, CONCAT, RESHAPE, TRANSPOSE
 from unified.ops.slicing import SLICE
 
 BARRIER = Op("barrier", lambda x: barrier(x), internal=True)
@@ -35,6 +35,8 @@ def stop_recomputation(program: Program) -> Program:
     def rule(new: Rewriter, node: Node, inputs: list[int]) -> Sequence[int] | None:
         if node.op is CONV_TO_WEIGHT:  # or its transposes would compute them again
             inputs = [new(BARRIER, x) if depth[x] else x for x in inputs]
+        if node.op is RESHAPE and _scrambles(new, inputs[0], node.attrs[0]):
+            inputs = [new(IN_ROW_ORDER, inputs[0])]
         joined = new.maker(inputs[0], CONCAT) if node.op is SUM else None
         if joined and len(joined.inputs) > 2 and new.specs[joined.inputs[0]].size <= _SMALL_PART:
             inputs = [new(BARRIER, inputs[0])]  # or XLA would sum each part by itself
@@ -51,3 +53,9 @@ def stop_recomputation(program: Program) -> Program:
         return [new(BARRIER, first) if costly or node.op in (MAX_POOL, UNPOOL) else first, *others]
 
     return rewrite(program, rule)
+
+
+def _scrambles(new: Rewriter, value: int, shape: tuple[int, ...]) -> bool:
+    """Whether it flattens a transpose, which in one loop would divide for each element's index."""
+    is_large = new.specs[value].size >= _SMALL_PART
+    return bool(is_large and new.maker(value, TRANSPOSE)) and shape[-1] > new.shape(value)[-1]

@@ -58,7 +58,7 @@ def _in_blocks(x: Any, w: Any, *, window: Window, groups: int) -> Any:
     padding = (*paddings, (low, high + -count % block * step))
     window = Window(wide.shape[2:], (*strides, block * step), padding, window.dilation)
     y = CONV.kernel(x, wide, window=window, groups=1)
-    return y.reshape(*y.shape[:-2], -1, len(w))[..., :count, :]
+    return barrier(y.reshape(*y.shape[:-2], -1, len(w)))[..., :count, :]
 
 
 def _by_columns(x: Any, w: Any, *, window: Window, groups: int) -> Any:
