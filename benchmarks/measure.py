@@ -15,6 +15,7 @@ from benchmarks.arrays import Arrays
 from benchmarks.frameworks import FRAMEWORKS
 from benchmarks.fresh_workloads import FRESH_WORKLOADS
 from benchmarks.hand_written_workloads import HAND_WRITTEN_WORKLOADS
+from benchmarks.held_out_workloads import HELD_OUT_WORKLOADS
 from benchmarks.wide_workloads import WIDE_WORKLOADS
 from benchmarks.workloads import WORKLOADS
 
@@ -28,6 +29,7 @@ SUITES = {
     "wide": WIDE_WORKLOADS,
     "hand-written": HAND_WRITTEN_WORKLOADS,
     "fresh": FRESH_WORKLOADS,
+    "held-out": HELD_OUT_WORKLOADS,
     "inference": INFERENCE,
 }
 ALL_WORKLOADS = {name: x for suite in SUITES.values() for name, x in suite.items()}

@@ -16,6 +16,14 @@ from tests.support import OpLog, assert_close
 from unified import nn, optim
 
 
+def test_a_large_variable_is_updated_in_place_from_its_first_step():
+    weight = un.Variable(np.ones((300, 300), np.float32))
+    address = weight.computed().unsafe_buffer_pointer()
+    weight -= 0.25 * weight
+    assert weight.computed().unsafe_buffer_pointer() == address
+    assert (weight.numpy() == 0.75).all()
+
+
 def test_a_stretch_is_one_launch_and_numbers_never_compile():
     x = un.asarray(np.arange(3.0))
     assert_close((x * 2 + 1) ** 2, np.array([1, 9, 25]))

@@ -20,6 +20,7 @@ from unified.core.thread import current
 TensorLike: TypeAlias = Any  # a tensor, variable, Python number, nested list or foreign array
 
 SMALL_BYTES = 16384  # below this, a launch copies an array faster than we can align it
+_WORTH_OWNING = 1 << 18  # bytes
 _ALIGNMENT = 64  # XLA uses aligned host memory in place
 _PYTHON_TYPES = (bool, int, float, complex)
 _NUMBERS, _SEQUENCES = (*_PYTHON_TYPES, np.generic), (list, tuple)  # a union is built on each use
@@ -204,7 +205,16 @@ def to_device_memory(buffer: Any) -> Any:
     return device_put(buffer)
 
 
+def to_own_memory(buffer: Any) -> Any:
+    """The same for a variable. On a CPU, XLA uses NumPy's memory in place but cannot update it
+    there, so the first step would hold the weights and the optimizer's state twice.
+    """
+    array = to_device_memory(buffer)
+    is_borrowed = array is not buffer and array.nbytes >= _WORTH_OWNING
+    return device_put(array, may_alias=False) if is_borrowed else array
+
+
 @uninterrupted
-def device_put(array: NDArray[Any]) -> jax.Array:
+def device_put(array: Any, may_alias: bool | None = None) -> jax.Array:
     with jax.enable_x64(True):
-        return jax.device_put(array)
+        return jax.device_put(array, may_alias=may_alias)

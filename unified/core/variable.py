@@ -18,7 +18,7 @@ from unified.core.convert import (
     beside,
     from_host,
     holds_tensor,
-    to_device_memory,
+    to_own_memory,
 )
 from unified.core.devices import Device, as_place
 from unified.core.dtypes import FLOAT, as_dtype
@@ -50,7 +50,7 @@ class Variable(Tensor):
             self.value = Tensor(tensor.spec, place.put(tensor.computed(), self.spec), None, place)
             self.place = place
         else:
-            self.value = Tensor(tensor.spec, to_device_memory(tensor.computed()))
+            self.value = Tensor(tensor.spec, to_own_memory(tensor.computed()))
         self.trainable = trainable and tensor.spec.kind >= FLOAT
 
     def move(self, device: Any) -> Self:
@@ -93,7 +93,7 @@ class Variable(Tensor):
             return ASSIGN(tensor, spec=self.spec)
         if tensor.spec is not self.spec:
             tensor = from_host(np.asarray(value), self.dtype)
-        return Tensor(self.spec, to_device_memory(tensor.buffer))
+        return Tensor(self.spec, to_own_memory(tensor.buffer))
 
     # Attached by unified.ops.methods, like the other augmented assignments.
     __iadd__: ClassVar[Callable[..., Any]]

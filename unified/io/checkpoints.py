@@ -5,14 +5,13 @@ import numbers
 import operator
 import posixpath
 import re
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from unified import distributed
 from unified.core.dtypes import uint64
-from unified.core.errors import ArgumentError, DTypeError
+from unified.core.errors import ArgumentError, DTypeError, warn
 from unified.core.tensor import Tensor
 from unified.core.variable import Variable
 from unified.io.errors import FormatError
@@ -74,16 +73,14 @@ class Checkpoints:
         steps = self.steps()
         saved = Saved(path, *self._prune([old for old in steps if old < step]))
         if saved.undeleted_files or saved.undeleted_folders:
-            warnings.warn(
+            warn(
                 f"could not delete {saved.undeleted_files} files and {saved.undeleted_folders} "
-                f"folders of old checkpoints in {self.directory}",
-                stacklevel=2,
+                f"folders of old checkpoints in {self.directory}"
             )
         if steps and steps[-1] > step:
-            warnings.warn(
+            warn(
                 f"{self.directory} holds the later step {steps[-1]}, which restore prefers; "
-                "delete it, or use another directory",
-                stacklevel=2,
+                "delete it, or use another directory"
             )
         return saved
 

@@ -1,10 +1,6 @@
 """What can go wrong with a file."""
 
-from collections.abc import Iterable
-
 from unified.core.errors import Error
-
-_SHOWN = 20
 
 
 class FormatError(Error, ValueError):
@@ -17,9 +13,3 @@ class SaveError(Error, OSError):
 
 class MissingNameError(Error, KeyError):
     """A file has no tensor of this name."""
-
-
-def listed(names: Iterable[str]) -> str:
-    names = list(names)
-    rest = f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else ""
-    return ", ".join(names[:_SHOWN]) + rest

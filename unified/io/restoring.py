@@ -13,7 +13,7 @@ import numpy as np
 
 from unified.core.convert import TensorLike, as_tensor, from_host, to_device_memory
 from unified.core.dtypes import DType
-from unified.core.errors import ArgumentError, DTypeError, Error, ShapeError
+from unified.core.errors import ArgumentError, DTypeError, Error, ShapeError, listed
 from unified.core.interrupts import uninterrupted
 from unified.core.snapshots import source_id
 from unified.core.spec import TensorSpec
@@ -21,7 +21,7 @@ from unified.core.tensor import Tensor
 from unified.core.thread import current
 from unified.core.variable import Variable
 from unified.data.loader import Loader
-from unified.io.errors import FormatError, listed
+from unified.io.errors import FormatError
 from unified.io.saving import VALUES
 from unified.io.state import is_plain, is_stateful, joined, leaves_of, map_parts, parts_of
 from unified.io.storage import PathLike

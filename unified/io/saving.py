@@ -8,9 +8,9 @@ import jax
 import numpy as np
 
 from unified.core.convert import as_tensor
-from unified.core.errors import ArgumentError, DTypeError, Error
+from unified.core.errors import ArgumentError, DTypeError, Error, listed
 from unified.core.tensor import Tensor
-from unified.io.errors import MissingNameError, listed
+from unified.io.errors import MissingNameError
 from unified.io.state import is_plain, leaves_of
 from unified.io.storage import PathLike, locate
 from unified.io.tensor_file import read_tensors, write_tensors

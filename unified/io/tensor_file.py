@@ -21,11 +21,11 @@ from numpy.typing import NDArray
 from unified.core import dtypes
 from unified.core.context import PYTHON_EFFECT
 from unified.core.convert import TensorLike, aligned_empty, as_tensor, to_device_memory
-from unified.core.errors import ArgumentError
+from unified.core.errors import ArgumentError, listed
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.thread import current
-from unified.io.errors import FormatError, SaveError, listed
+from unified.io.errors import FormatError, SaveError
 from unified.io.shapes import checked_spec
 from unified.io.storage import PathLike, open_to_read, replacing
 

@@ -93,7 +93,11 @@ def require(condition: Tensor, message: str) -> None:
     """Raise ValueError unless all of these bools are true. Unlike `check`, it launches nothing:
     the error comes when the queue runs, and from whatever is computed from `condition` later.
     """
-    complaint = Complaint(ArgumentError, message, user_line())
+    _check_all(condition, ArgumentError, message)
+
+
+def _check_all(condition: Tensor, kind: type[Error], message: str) -> None:
+    complaint = Complaint(kind, message, user_line())
     current.context.execute(CHECK_RANGE, (condition,), (1, 2, None, complaint))
 
 
@@ -104,5 +108,4 @@ def check(condition: TensorLike, message: str = "a check failed") -> None:
         raise DTypeError(f"check needs a condition of bools, got {condition.spec}; compare it")
     if not isinstance(message, str):
         raise DTypeError(f"check's message must be a string, not {type(message).__name__}")
-    complaint = Complaint(CheckError, message, user_line())
-    current.context.execute(CHECK_RANGE, (condition,), (1, 2, None, complaint))
+    _check_all(condition, CheckError, message)

@@ -1,14 +1,16 @@
 """The geometry of sliding windows. Tensors here have channels last: (batch, *spatial, channels)."""
 
 import itertools
+import math
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from unified.core.errors import ShapeError
 from unified.core.spec import Shape
-from unified.ops.barrier import barrier
+from unified.ops.barrier import barrier, in_row_order
 
 
 class Window(NamedTuple):
@@ -44,6 +46,15 @@ class Window(NamedTuple):
         x = barrier(jax.lax.pad(x, jnp.zeros((), x.dtype), padding))
         return x, self._replace(padding=((0, 0),) * len(self.size))
 
+    def rows(self, shape: Shape) -> tuple[Any, Any]:
+        """With no padding, and a row of channels for each pixel: the row at each position's first
+        place, and how far from it each place is.
+        """
+        pixels = jnp.arange(math.prod(shape[:-1]), dtype=jnp.int32).reshape(shape[:-1])
+        places = np.array(list(itertools.product(*map(range, self.size)))) * self.dilation
+        offsets = np.ravel_multi_index(tuple(places.T), shape[1:-1]).astype(np.int32)
+        return in_row_order(self.taps(pixels)[0]).ravel(), offsets
+
     def taps(self, x: Any, fill: Any = 0, first_axis: int = 1) -> list[Any]:
         """For each place in the window, in row-major order, what it sees at every position."""
         axes = slice(first_axis, first_axis + len(self.size))
@@ -60,3 +71,8 @@ class Window(NamedTuple):
             strides[axes] = self.stride
             taps.append(jax.lax.slice(x, starts, stops, strides))
         return taps
+
+
+def pixels_at(x: Any, rows: Any) -> Any:
+    """The channels of the pixels that `Window.rows` numbers so."""
+    return x.reshape(-1, x.shape[-1]).at[rows].get(mode="clip", wrap_negative_indices=False)

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from unified.core.errors import ArgumentError, DTypeError, warn
+from unified.core.errors import ArgumentError, DTypeError, listed, warn
 from unified.core.tensor import Tensor
 from unified.core.variable import Variable
 from unified.nn.module import as_module
@@ -105,10 +105,9 @@ class Matcher(Unguarded):
         ]
         self.waiting = {x for x in self.waiting if not x.trainable}
         if names:
-            more = f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else ""
             warn(
                 f"these trainable parameters have had no gradient, so they are not trained: "
-                f"{', '.join(names[:_SHOWN])}{more}. Compute all of the loss inside the tape's "
+                f"{listed(names, 6)}. Compute all of the loss inside the tape's "
                 "block; tape.explain(loss, model) says why a gradient is None. If the loss is not "
                 "meant to use them, freeze them, or ask for no gradient for them"
             )
@@ -116,4 +115,3 @@ class Matcher(Unguarded):
 
 _FLAT = {Tensor, type(None)}
 _TRAINABLE = operator.attrgetter("trainable")
-_SHOWN = 6

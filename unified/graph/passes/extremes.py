@@ -14,8 +14,8 @@ from unified.ops.reductions import MAX, MIN
 
 
 def store_searched_values(program: Program) -> Program:
-    used_by = users(program)
     searched = {node.inputs[0] for node in program.nodes if node.op in (MAX, MIN)}
+    used_by = users(program) if searched else {}
     stored = {x for x in searched if len(used_by[x]) > 1 and program.specs[x].kind == FLOAT}
 
     def rule(new: Rewriter, node: Node, inputs: list[int]) -> Sequence[int] | None:

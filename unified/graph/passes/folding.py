@@ -2,6 +2,7 @@
 
 YNNPACK's sum is quick on a tensor in memory, but it has the terms written out for it first, and
 each operand that is broadcast as well. Adding a few slices first halves a mixture model's step.
+It also takes in the elementwise ops around the sum, and runs them slowly on short rows.
 """
 
 import functools
@@ -16,6 +17,7 @@ from unified.core.dtypes import float32, float64
 from unified.core.op import Family, Op
 from unified.core.program import Node, Program
 from unified.core.spec import Shape
+from unified.graph.passes.barriers import BARRIER
 from unified.graph.passes.rewriter import Rewriter, rewrite
 from unified.ops.activations import BATCH_NORM, normalized
 from unified.ops.barrier import barrier
@@ -47,7 +49,7 @@ def _sum(x: Any, *, axes: Shape, keepdims: bool) -> Any:
         else:  # neighbours, which are on one device
             parts = [jax.lax.slice_in_dim(x, i, None, count, axis) for i in range(count)]
         x = barrier(functools.reduce(jnp.add, parts))
-    return SUM.kernel(x, axes=axes, keepdims=keepdims)
+    return barrier(SUM.kernel(x, axes=axes, keepdims=keepdims))
 
 
 def _mean(x: Any, *, axes: Shape, keepdims: bool) -> Any:
@@ -82,6 +84,9 @@ def fold_sums(program: Program) -> Program:
         is_whole = cut and cut[0] == spec.shape[cut[1]]
         if cut and (is_whole or node.op is BATCH_NORM or node.inputs[0] in fused):
             return new.emit(folded, inputs, node.attrs)
+        if node.op is not BATCH_NORM and spec.shape[-1] < 2 * _VECTOR:
+            (total,) = new.emit(node.op, [new(BARRIER, inputs[0])], node.attrs)
+            return [new(BARRIER, total)]
         return None
 
     return rewrite(program, rule)

@@ -1,7 +1,9 @@
-"""Chooses how a product whose left operand is transposed, such as a weight's gradient, is taken.
+"""Chooses which operand of a product stands on the left, and whether it is transposed first.
 
-YNNPACK cannot read that operand, and Eigen, which can, is slower on large ones: storing it takes 6%
-off a transformer's step. Both are up to three times faster with the narrower operand on the left.
+YNNPACK cannot read a transposed left operand, as in a weight's gradient, and Eigen, which can, is
+slower on large ones: storing it takes 6% off a transformer's step. Both are up to three times
+faster with the narrower operand on the left. YNNPACK copies the right one, which for a few rows
+times a large weight takes as long as the product.
 """
 
 import math
@@ -15,9 +17,9 @@ from unified.ops.convolution import CONV_TO_WEIGHT
 from unified.ops.shape import RESHAPE, TRANSPOSE
 from unified.ops.windows import Window
 
-_LONG = 512
-_WIDE = 1 << 14
-_FEW = 8
+_LONG, _VERY_LONG = 128, 512
+_WIDE, _LARGE = 1 << 14, 1 << 18
+_FEW_COLUMNS, _FEW_ROWS = 8, 16
 
 
 def orient_products(program: Program) -> Program:
@@ -44,15 +46,22 @@ def _oriented(new: Rewriter, inputs: list[int], x: str, y: str, out: str) -> int
     batch = "".join(label for label in out if label not in free)
     rows, columns = ("".join(label for label in own if label in free) for own in (x, y))
     inner = "".join(label for label in x if label not in out)
-    if not (rows and inner and columns) or x.index(rows[0]) < x.index(inner[0]):
+    if not (rows and inner and columns):
         return as_given
     height, length, width = (math.prod(sizes[a] for a in group) for group in (rows, inner, columns))
-    is_long = length >= max(_LONG, 2 * height)
-    if width > 1 and height >= (2 if is_long else 4) * width and (is_long or width < _FEW):
+    left_is_transposed = x.index(inner[0]) < x.index(rows[0])
+    right_is_transposed = y.index(columns[0]) < y.index(inner[0])
+    if left_is_transposed:
+        is_long = length >= max(_LONG, 2 * height)
+        swaps = height >= 2 * width if is_long else height >= 4 * width and width < _FEW_COLUMNS
+    else:
+        swaps = right_is_transposed and height <= _FEW_ROWS < width and length * width >= _LARGE
+    if swaps and min(height, width) > 1:
         swapped = batch + columns + rows
         product = new(BARRIER, _oriented(new, inputs[::-1], y, x, swapped))
         return new(IN_ROW_ORDER, new(TRANSPOSE, product, axes=tuple(map(swapped.index, out))))
-    if length < _LONG or height * width < _WIDE:
+    is_large = height * width >= _WIDE and (length >= _VERY_LONG or right_is_transposed)
+    if not (left_is_transposed and is_large):
         return as_given
     order = batch + rows + inner
     left = new(BARRIER, new(TRANSPOSE, inputs[0], axes=tuple(map(x.index, order))))

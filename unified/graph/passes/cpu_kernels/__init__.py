@@ -26,8 +26,8 @@ from unified.graph.passes.rewriter import Rewriter, rewrite, users
 
 _FAMILIES = (
     depthwise,
-    groups,
     narrow,
+    groups,
     patches,
     cumulative,
     elementary,

@@ -1,20 +1,18 @@
 """Convolutions with a group for each channel, as loops that are vectorised along the channels."""
 
 import functools
-import itertools
 import math
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
-from unified.core.dtypes import float32, int32, promote
+from unified.core.dtypes import float32, promote
 from unified.core.spec import Shape
 from unified.graph.passes.cpu_kernels.alternative import Use, alternative
 from unified.ops.barrier import barrier, in_row_order
 from unified.ops.convolution import CONV, CONV_TO_INPUT, CONV_TO_WEIGHT
-from unified.ops.windows import Window
+from unified.ops.windows import Window, pixels_at
 
 _MAX_TAPS = 128  # each place in the window is written out
 _FOLD = 16
@@ -45,18 +43,11 @@ def _to_weight(x: Any, y: Any, *, window: Window, groups: int) -> Any:
     dtype = promote(x.dtype, y.dtype)
     wide = promote(dtype, float32)
     x, window = window.padded(x.astype(wide))
-    rows = jnp.arange(math.prod(x.shape[:-1]), dtype=int32).reshape(x.shape[:-1])
-    places = np.array(list(itertools.product(*map(range, window.size)))) * window.dilation
-    offsets = np.ravel_multi_index(tuple(places.T), x.shape[1:-1]).astype(int32)
-    corners = window.taps(rows)[0]
+    corners, offsets = window.rows(x.shape)
     fold = max(count for count in range(1, _FOLD + 1) if corners.size % count == 0)
-    corners, y = in_row_order(corners).reshape(-1, fold, 1), y.reshape(-1, fold, 1, groups)
-
-    def products(i: int) -> Any:
-        taps = x.reshape(-1, groups).at[corners[:, i] + offsets]
-        return taps.get(mode="promise_in_bounds", wrap_negative_indices=False) * y[:, i]
-
-    total = barrier(functools.reduce(jnp.add, map(products, range(fold)))).sum(0)
+    corners, y = corners.reshape(-1, fold, 1), y.reshape(-1, fold, 1, groups)
+    products = [pixels_at(x, corners[:, i] + offsets) * y[:, i] for i in range(fold)]
+    total = barrier(functools.reduce(jnp.add, products)).sum(0)
     return total.T.reshape(groups, 1, *window.size).astype(dtype)
 
 

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 
 from unified.core.spec import Shape
 from unified.graph.passes.cpu_kernels.alternative import Use, alternative
+from unified.graph.passes.cpu_kernels.narrow import best_conv
 from unified.ops.barrier import barrier
 from unified.ops.convolution import CONV, CONV_TO_INPUT, CONV_TO_WEIGHT
 from unified.ops.windows import Window
@@ -21,7 +22,7 @@ _FEW_IMAGES, _MANY_POSITIONS = 2, 1024
 def _by_group(x: Any, w: Any, *, window: Window, groups: int) -> Any:
     """One plain convolution for each group: twice as fast."""
     pairs = zip(jnp.split(x, groups, -1), jnp.split(w, groups), strict=True)
-    return jnp.concatenate([CONV.kernel(*pair, window=window, groups=1) for pair in pairs], -1)
+    return jnp.concatenate([best_conv(*pair, window=window, groups=1) for pair in pairs], -1)
 
 
 def _to_input_by_group(y: Any, w: Any, *, window: Window, groups: int, shape: Shape) -> Any:

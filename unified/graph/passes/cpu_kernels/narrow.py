@@ -6,6 +6,7 @@ kernels copy less, and are 1.3 to 7 times faster.
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -36,9 +37,13 @@ def _by_terms(x: Any, w: Any, *, window: Window, groups: int) -> Any:
 def _by_rows(x: Any, w: Any, *, window: Window, groups: int) -> Any:
     """Each row of the window has outputs of its own, which are then shifted and added."""
     outputs, rows, count = len(w), w.shape[2], window.positions(x.shape[1:-1])[0]
-    flat = window._replace(size=(1, *window.size[1:]), padding=((0, 0), *window.padding[1:]))
-    w = jnp.moveaxis(w, 2, 0).reshape(rows * outputs, w.shape[1], *flat.size)
-    shares = CONV.kernel(x, w, window=flat, groups=1)
+    w = jnp.moveaxis(w, 2, 0).reshape(rows * outputs, w.shape[1], *window.size[1:])
+    lines, rest = jax.lax.collapse(x, 0, 2), Window._make(field[1:] for field in window)
+    if rest.size:
+        shares = CONV.kernel(lines, w, window=rest, groups=1)
+    else:
+        shares = CONTRACT.kernel(lines, w, labels=("pi", "oi", "po"))
+    shares = shares.reshape(*x.shape[:2], *shares.shape[1:])
 
     def shifted(row: int) -> Any:
         share = shares[..., row * outputs : (row + 1) * outputs]
@@ -70,8 +75,11 @@ def _by_columns(x: Any, w: Any, *, window: Window, groups: int) -> Any:
 
 
 def _kernel(channels: int, outputs: int, window: Window) -> Callable[..., Any] | None:
-    if channels * math.prod(window.size) <= _MAX_TERMS and outputs >= _VERY_FEW // 2:
+    taps = math.prod(window.size)
+    if channels * taps <= _MAX_TERMS and (taps > 1 or channels < _FEW) and outputs >= 4:
         return _by_terms
+    if len(window.size) == 3 and _has_rows(window):  # Eigen is three times slower on volumes
+        return _by_rows
     if outputs > _FEW:
         return None
     if channels < _VERY_FEW:
@@ -83,9 +91,9 @@ def _has_rows(window: Window) -> bool:
     return window.stride[0] == 1 and 1 < window.size[0] <= _MAX_SIDE
 
 
-def _conv(x: Any, w: Any, *, window: Window, groups: int) -> Any:
-    kernel = _kernel(w.shape[1], len(w), window) or CONV.kernel
-    return kernel(x, w, window=window, groups=groups)
+def best_conv(x: Any, w: Any, *, window: Window, groups: int) -> Any:
+    kernel = x.size and w.size and _is_float(x, w) and _kernel(w.shape[1], len(w), window)
+    return (kernel or CONV.kernel)(x, w, window=window, groups=groups)
 
 
 def _to_input(y: Any, w: Any, *, window: Window, groups: int, shape: Shape) -> Any:
@@ -102,7 +110,7 @@ def _to_input(y: Any, w: Any, *, window: Window, groups: int, shape: Shape) -> A
         first, last = min(low // step, size - 1), max((low + length - 1) // step, own - 1)
         padding.append((size - 1 - first, last + 1 - own))
         crop.append(slice(low - first * step, low - first * step + length))
-    cells = _conv(y, w, window=Window(sizes, (1,) * rank, (*padding,), (1,) * rank), groups=1)
+    cells = best_conv(y, w, window=Window(sizes, (1,) * rank, (*padding,), (1,) * rank), groups=1)
     counts = cells.shape[1:-1]
     cells = cells.reshape(len(y), *counts, *strides, channels)
     x = jnp.moveaxis(cells, range(rank + 1, 2 * rank + 1), range(2, 2 * rank + 1, 2))
@@ -113,11 +121,17 @@ def _interleaved(first: Shape, second: Shape) -> list[int]:
     return [size for pair in zip(first, second, strict=True) for size in pair]
 
 
+def _is_float(x: Any, y: Any) -> bool:
+    """Narrower types would be summed in their own precision."""
+    return x.dtype == y.dtype in (float32, float64)
+
+
 def _is_plain(use: Use) -> bool:
-    x, other = use.inputs
-    is_full = x.size and other.size and all(use.attrs.get("shape", ()))
-    is_float = x.dtype == other.dtype in (float32, float64)
-    return bool(is_full) and is_float and use.attrs["groups"] == 1
+    (x, other), window = use.inputs, use.attrs["window"]
+    count, *spatial, channels = use.attrs.get("shape", x.shape)
+    is_roomy = all(map(operator.gt, spatial, window.size))  # or `patches` has a kernel
+    is_full = count * channels * other.size > 0
+    return use.attrs["groups"] == 1 and _is_float(x, other) and is_roomy and is_full
 
 
 def _is_narrow(use: Use) -> bool:
@@ -139,16 +153,20 @@ def _is_to_image(use: Use) -> bool:
     return _is_plain(use) and is_image and not (max(window.stride) > 1 and _fills_strides(use))
 
 
-def _has_very_few_outputs(use: Use) -> bool:
-    is_narrow = use.inputs[1].shape[-1] <= _VERY_FEW
-    return _is_plain(use) and is_narrow and _has_rows(use.attrs["window"])
+def _suits_rows(use: Use) -> bool:
+    """For a weight's gradient Eigen takes the images for channels, and here each row is one."""
+    (count, *spatial, channels), (_, *positions, outputs) = (x.shape for x in use.inputs)
+    is_narrow = outputs <= 2 * channels and (outputs <= _FEW or count < _FEW)
+    fits = _has_rows(use.attrs["window"]) and all(map(operator.le, positions, spatial))
+    gains = len(spatial) == 3 or (len(spatial) == 2 and (is_narrow or count <= 2))
+    return _is_plain(use) and fits and gains
 
 
 _, _, _TO_WEIGHT_BY_ROWS = with_transposes("conv_by_rows", _by_rows, internal=True)
 _, _TO_INPUT_BY_COLUMNS, _ = with_transposes("conv_by_columns", _by_columns, internal=True)
 ALTERNATIVES = [
-    alternative(CONV, _is_narrow, _conv),
+    alternative(CONV, _is_narrow, best_conv),
     Alternative(CONV_TO_INPUT, _is_to_image, _TO_INPUT_BY_COLUMNS),
     alternative(CONV_TO_INPUT, _fills_strides, _to_input),
-    Alternative(CONV_TO_WEIGHT, _has_very_few_outputs, _TO_WEIGHT_BY_ROWS),
+    Alternative(CONV_TO_WEIGHT, _suits_rows, _TO_WEIGHT_BY_ROWS),
 ]

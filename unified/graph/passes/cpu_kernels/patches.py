@@ -2,6 +2,7 @@
 
 XLA takes a naive loop for an image smaller than the window, up to 100 times slower; multiplies by
 inserted zeros in a strided gradient; and transposes the weights, which may be most of the data.
+And Eigen wakes another thread, which takes longer than a small convolution does.
 """
 
 import itertools
@@ -15,12 +16,13 @@ import jax.numpy as jnp
 from unified.core.dtypes import promote
 from unified.core.spec import Shape
 from unified.graph.passes.cpu_kernels.alternative import Alternative, Use, alternative
-from unified.ops.barrier import barrier
+from unified.ops.barrier import barrier, in_row_order
 from unified.ops.contraction import CONTRACT
 from unified.ops.convolution import CONV, CONV_TO_INPUT, CONV_TO_WEIGHT, with_transposes
-from unified.ops.windows import Window
+from unified.ops.windows import Window, pixels_at
 
 _MAX_TAPS = 64  # each place in the window is written out
+_SMALL = 1 << 20  # multiplications
 
 
 def _product(x: Any, y: Any, labels: str) -> Any:
@@ -37,6 +39,15 @@ def _patches(x: Any, window: Window) -> Any:
 def _conv(x: Any, w: Any, *, window: Window, groups: int) -> Any:
     y = _product(_patches(x, window), w.reshape(len(w), -1), "pi oi po")
     return y.reshape(len(x), *window.positions(x.shape[1:-1]), len(w))
+
+
+def _small_conv(x: Any, w: Any, *, window: Window, groups: int) -> Any:
+    """In two kernels, on the thread that calls them."""
+    x, window = window.padded(x)
+    corners, offsets = window.rows(x.shape)
+    patches, w = pixels_at(x, corners[:, None] + offsets), jnp.moveaxis(w, (0, 1), (-1, -2))
+    y = _product(patches, in_row_order(w).reshape(len(offsets), -1, w.shape[-1]), "pti tio po")
+    return y.reshape(len(x), *window.positions(x.shape[1:-1]), -1)
 
 
 def _to_weight(x: Any, y: Any, *, window: Window, groups: int) -> Any:
@@ -87,6 +98,7 @@ class _Sizes(NamedTuple):
     positions: int  # of the window in it
     strided: bool
     weighty: bool  # the weights are larger than the patches
+    small: bool
 
 
 def _when(condition: Callable[[_Sizes], bool], outputs_axis: int = 0) -> Callable[[Use], bool]:
@@ -96,7 +108,8 @@ def _when(condition: Callable[[_Sizes], bool], outputs_axis: int = 0) -> Callabl
         taps, positions = math.prod(window.size), math.prod(window.positions(spatial))
         fits = use.attrs["groups"] == 1 and taps <= _MAX_TAPS
         strided, weighty = max(window.stride) > 1, count * positions <= outputs
-        sizes = _Sizes(fits, taps, math.prod(spatial), positions, strided, weighty)
+        small = count * positions * taps * channels * outputs <= _SMALL
+        sizes = _Sizes(fits, taps, math.prod(spatial), positions, strided, weighty, small)
         return bool(count * channels * outputs * sizes.area) and condition(sizes)
 
     return applies
@@ -107,6 +120,7 @@ ALTERNATIVES = [
     alternative(
         CONV, _when(lambda x: x.fits and (x.taps == 1 or (x.weighty and x.area < x.taps))), _conv
     ),
+    alternative(CONV, _when(lambda x: x.fits and x.small), _small_conv),
     Alternative(CONV, _when(lambda x: x.area < x.taps), _PADDED),
     alternative(
         CONV_TO_WEIGHT,
