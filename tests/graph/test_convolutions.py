@@ -43,9 +43,18 @@ def test_each_kernel(image, weight, options, kernels):
     assert kernels <= agrees_with_torch(image, weight, options)
 
 
+@pytest.mark.parametrize(("channels", "stride"), [(1, 1), (3, 1), (4, 2), (9, 1)])
+def test_a_nan_reaches_only_the_windows_that_hold_it(channels, stride):
+    x, w = np.ones((2, channels, 9, 12)), np.ones((6, channels, 4, 4))
+    x[0, 0, 4, 5], x[1, 0, 0, 11] = np.nan, np.inf
+    for name, weight in ("conv2d", w), ("conv_transpose2d", w.swapaxes(0, 1)):
+        expected = getattr(torch.nn.functional, name)(*map(torch.tensor, (x, weight)), None, stride)
+        assert_close(getattr(nn, name)(x, weight, None, stride), expected.numpy(), 0)
+
+
 @st.composite
 def convolutions(draw):
-    rank, sizes = draw(st.integers(1, 2)), st.sampled_from([1, 3, 4, 8, 17])
+    rank, sizes = draw(st.integers(1, 3)), st.sampled_from([1, 3, 4, 8, 17])
     window, stride, padding = (
         draw(st.tuples(*[st.integers(*bounds)] * rank)) for bounds in ((1, 4), (1, 2), (0, 3))
     )

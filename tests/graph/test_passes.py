@@ -126,15 +126,18 @@ def test_a_transpose_is_stored_before_it_is_flattened():
 
 def test_an_update_does_not_copy_the_weight():
     def step(w, x):
-        return w - x.T @ (x @ w.T), x @ w
+        y = x @ w
+        return w - un.tanh(x).T @ x, y
 
-    def copies(options):
-        arrays = np.ones((64, 64), np.float32), np.ones((64, 64), np.float32)
-        return (
-            jax.jit(step, donate_argnums=0).lower(*arrays).compile(options).as_text().count("copy(")
-        )
+    def copies(program):
+        run = jax.jit(lambda *xs: program.interpret(Op.lower, xs), donate_argnums=0)
+        with jax.enable_x64(True):
+            return run.lower(*map(np.ones, shapes)).compile(_CPU_OPTIONS).as_text().count(" copy(")
 
-    assert copies(_CPU_OPTIONS) < copies({})
+    shapes = (128, 128), (64, 128)
+    plain = trace(step, [un.TensorSpec(shape, un.float64) for shape in shapes]).flat
+    assert copies(optimize(plain, "cpu")) < copies(plain)
+    assert optimized_ops(step, *shapes)["after_product"] == 1
 
 
 def test_a_convolutional_network_stays_channels_last():

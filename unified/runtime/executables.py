@@ -35,8 +35,6 @@ _CPU_OPTIONS: dict[str, Any] = {
     # Level 3 unrolls a row of 16 to 32 elements and then cannot vectorise: 2 to 9 times slower.
     # Level 2 gives no faster kernels, and takes a tenth longer.
     "xla_backend_optimization_level": 1,
-    # Or a weight is copied at each step, in case its update came before a product that reads it.
-    "xla_cpu_copy_insertion_use_region_analysis": True,
     # YNNPACK for products and reductions, but not for convolutions: Eigen's are up to 3x faster.
     "xla_cpu_experimental_ynn_fusion_type": (
         "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE"

@@ -17,6 +17,7 @@ from unified.graph.passes.products import orient_products
 from unified.graph.passes.rows import flatten_short_rows
 from unified.graph.passes.spreading import sink_broadcasts
 from unified.graph.passes.sums import merge_sums
+from unified.graph.passes.updates import update_last
 from unified.graph.passes.weighting import contract_weighted_sums
 from unified.graph.passes.weights import transpose_weights
 
@@ -34,6 +35,7 @@ CPU_PASSES = (
     join_pieces,
     stop_recomputation,
     fold_sums,
+    update_last,
     hide_offsets,
 )
 

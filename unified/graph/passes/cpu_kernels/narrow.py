@@ -61,9 +61,15 @@ def _in_blocks(x: Any, w: Any, *, window: Window, groups: int) -> Any:
     shifts = [[(0, 0)] * (w.ndim - 1) + [(i * step, (block - 1 - i) * step)] for i in range(block)]
     wide = jnp.concatenate([jnp.pad(w, shift) for shift in shifts])
     padding = (*paddings, (low, high + -count % block * step))
-    window = Window(wide.shape[2:], (*strides, block * step), padding, window.dilation)
-    y = CONV.kernel(x, wide, window=window, groups=1)
-    return barrier(y.reshape(*y.shape[:-2], -1, len(w)))[..., :count, :]
+    whole = Window(wide.shape[2:], (*strides, block * step), padding, window.dilation)
+
+    def quickly() -> Any:
+        y = CONV.kernel(x, wide, window=whole, groups=1)
+        return y.reshape(*y.shape[:-2], -1, len(w))[..., :count, :]
+
+    # The zeros in the wider window would carry a NaN or an infinity to its neighbours.
+    is_finite = jnp.isfinite(x.sum())
+    return jax.lax.cond(is_finite, quickly, lambda: CONV.kernel(x, w, window=window, groups=1))
 
 
 def _by_columns(x: Any, w: Any, *, window: Window, groups: int) -> Any:
