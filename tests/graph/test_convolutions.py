@@ -1,5 +1,6 @@
 """Convolutions on either side of each choice of CPU kernel, against PyTorch."""
 
+import jax
 import numpy as np
 import pytest
 import torch
@@ -90,3 +91,15 @@ def agrees_with_torch(image, weight, options):
         (value, *gradients), (expected.item(), *torch.autograd.grad(expected, tensors)), 1e-10
     )
     return {node.op.name for node in optimize(graph.program, "cpu").nodes}
+
+
+@pytest.mark.parametrize("outputs", [1, 4])
+def test_inside_a_small_loop_which_jax_can_transform(outputs):
+    x, w = np.ones((3, 1, 1, 5), np.float32), np.ones((outputs, 1, 2), np.float32)
+
+    def total(x, w):
+        return un.scan(lambda sum, x: (sum + nn.conv1d(x, w).sum(), None), un.zeros(()), x)[0]
+
+    function = un.function(total).graph(x, w).to_jax()
+    assert total(x, w).item() == function(x, w) == 3 * 4 * 2 * outputs
+    assert_close(np.asarray(jax.vmap(jax.grad(function, 1), (0, None))(x[None], w)[0]), 12 * w, 0)

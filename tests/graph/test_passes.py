@@ -129,14 +129,11 @@ def test_an_update_does_not_copy_the_weight():
         y = x @ w
         return w - un.tanh(x).T @ x, y
 
-    def copies(program):
-        run = jax.jit(lambda *xs: program.interpret(Op.lower, xs), donate_argnums=0)
-        with jax.enable_x64(True):
-            return run.lower(*map(np.ones, shapes)).compile(_CPU_OPTIONS).as_text().count(" copy(")
-
     shapes = (128, 128), (64, 128)
-    plain = trace(step, [un.TensorSpec(shape, un.float64) for shape in shapes]).flat
-    assert copies(optimize(plain, "cpu")) < copies(plain)
+    program = optimize(trace(step, [un.TensorSpec(x, un.float64) for x in shapes]).flat, "cpu")
+    run = jax.jit(lambda *xs: program.interpret(Op.lower, xs), donate_argnums=0)
+    with jax.enable_x64(True):
+        assert " copy(" not in run.lower(*map(np.ones, shapes)).compile(_CPU_OPTIONS).as_text()
     assert optimized_ops(step, *shapes)["after_product"] == 1
 
 
