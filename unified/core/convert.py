@@ -1,5 +1,6 @@
 """From Python numbers, lists and other libraries' arrays to tensors."""
 
+import gc
 from typing import Any, TypeAlias
 
 import jax
@@ -209,9 +210,11 @@ def to_own_memory(buffer: Any) -> Any:
     """The same for a variable. On a CPU, XLA uses NumPy's memory in place but cannot update it
     there, so the first step would hold the weights and the optimizer's state twice.
     """
-    array = to_device_memory(buffer)
-    is_borrowed = array is not buffer and array.nbytes >= _WORTH_OWNING
-    return device_put(array, may_alias=False) if is_borrowed else array
+    if type(buffer) is not np.ndarray or buffer.nbytes < _WORTH_OWNING:
+        return to_device_memory(buffer)
+    array = device_put(device_put(buffer), may_alias=False).block_until_ready()
+    gc.collect(0)  # JAX lets go of the host memory of dead arrays at a collection
+    return array
 
 
 @uninterrupted
