@@ -27,6 +27,7 @@ from unified.io.state import is_plain, is_stateful, joined, leaves_of, map_parts
 from unified.io.storage import PathLike
 from unified.io.tensor_file import TensorFile
 from unified.optim.optimizer import Optimizer
+from unified.runtime.process import releasing_memory
 
 State = TypeVar("State")
 
@@ -173,7 +174,8 @@ class Restorer:
         specs, size = self._file.specs, 0
         for name in sorted(filter(specs.__contains__, names), key=lambda name: specs[name].nbytes):
             if piece and size + specs[name].nbytes > _PIECE_BYTES:
-                yield self._file.read(piece, verified=True)
+                with releasing_memory(True):  # or the old values' memory would stay with us
+                    yield self._file.read(piece, verified=True)
                 piece, size = [], 0
             piece.append(name)
             size += specs[name].nbytes
