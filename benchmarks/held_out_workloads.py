@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from benchmarks.arrays import Arrays
 from benchmarks.frameworks import Adapter, Batch, Params, Tensor
-from benchmarks.workloads import CLASSES, INPUTS, Workload, recur
+from benchmarks.workloads import CLASSES, INPUTS, Workload, graph_batches, pooled, recur
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,7 @@ class AllConvolutional:
         for i in range(len(self.channels)):
             weight, *norm = params[f"conv{i}"]
             x = ops.gelu(ops.batch_norm(ops.strided_conv2d(x, weight, 1 + i % 2, 1), *norm))
-        pooled = ops.mean(x, (1, 2) if ops.CHANNELS_LAST else (2, 3))
-        return ops.cross_entropy(ops.linear(pooled, *params["head"]), labels)
+        return ops.cross_entropy(ops.linear(pooled(ops, x), *params["head"]), labels)
 
 
 @dataclass(frozen=True)
@@ -104,9 +103,7 @@ class EdgeAttention:
         return params | {f"round{i}": make.linear(n, n) for i in range(self.rounds)}
 
     def batches(self, make: Arrays) -> list[Batch]:
-        inputs = [make.uniform(self.nodes, self.width) for _ in range(INPUTS)]
-        edges = tuple(make.integers(2, self.edges, below=self.nodes))
-        return [(*batch, *edges) for batch in make.labelled(inputs, self.nodes, CLASSES)]
+        return graph_batches(make, self.nodes, self.edges, self.width)
 
     def loss(
         self, ops: Adapter, params: Params, x: Tensor, labels: Tensor, *ends: Tensor

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from benchmarks.arrays import Arrays
 from benchmarks.frameworks import Adapter, Batch, Params, Tensor
-from benchmarks.workloads import CLASSES, INPUTS, Workload, perceptron, recur
+from benchmarks.workloads import CLASSES, INPUTS, Workload, graph_batches, perceptron, pooled, recur
 
 
 @dataclass(frozen=True)
@@ -108,8 +108,7 @@ class ResNet:
         for i in range(len(self.channels) - 1):
             h = conv(f"b{i}", ops.relu(conv(f"a{i}", x, 2, 1)), 1, 1)
             x = ops.relu(h + conv(f"skip{i}", x, 2, 0))
-        pooled = ops.mean(x, (1, 2) if ops.CHANNELS_LAST else (2, 3))
-        return ops.cross_entropy(ops.linear(pooled, *params["head"]), labels)
+        return ops.cross_entropy(ops.linear(pooled(ops, x), *params["head"]), labels)
 
 
 @dataclass(frozen=True)
@@ -186,9 +185,7 @@ class GraphNetwork:
         return params
 
     def batches(self, make: Arrays) -> list[Batch]:
-        inputs = [make.uniform(self.nodes, self.width) for _ in range(INPUTS)]
-        edges = tuple(make.integers(2, self.edges, below=self.nodes))
-        return [(*batch, *edges) for batch in make.labelled(inputs, self.nodes, CLASSES)]
+        return graph_batches(make, self.nodes, self.edges, self.width)
 
     def loss(
         self,

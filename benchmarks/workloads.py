@@ -29,6 +29,17 @@ def perceptron(ops: Adapter, params: Params, x: Tensor, activation: Callable) ->
     return ops.linear(x, *params[f"linear{last}"])
 
 
+def pooled(ops: Adapter, images: Tensor) -> Tensor:
+    return ops.mean(images, (1, 2) if ops.CHANNELS_LAST else (2, 3))
+
+
+def graph_batches(make: Arrays, nodes: int, edges: int, width: int) -> list[Batch]:
+    """Features, labels, senders and receivers."""
+    inputs = [make.uniform(nodes, width) for _ in range(INPUTS)]
+    ends = tuple(make.integers(2, edges, below=nodes))
+    return [(*batch, *ends) for batch in make.labelled(inputs, nodes, CLASSES)]
+
+
 def recur(ops: Adapter, cell: Callable, state: Tensor, xs: Tensor) -> tuple[Tensor, Tensor]:
     """The last state and each step's output: by a Python loop, unless the adapter has a scan."""
     if hasattr(ops, "scan"):

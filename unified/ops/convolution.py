@@ -13,12 +13,17 @@ from unified.ops.mixed import Product
 from unified.ops.windows import Window
 
 
+def outputs_last(w: Any) -> Any:
+    """The weights as (*size, in / groups, out)."""
+    return w.transpose(*range(2, w.ndim), 1, 0)
+
+
 def _conv(x: Any, w: Any, *, window: Window, groups: int) -> Any:
     window.positions(x.shape[1:-1])
     spatial, dtype = "XYZ"[: x.ndim - 2], promote(x.dtype, w.dtype)
     return jax.lax.conv_general_dilated(
         x.astype(dtype),
-        w.astype(dtype).transpose(*range(2, w.ndim), 1, 0),
+        outputs_last(w.astype(dtype)),
         window.stride,
         window.padding,
         rhs_dilation=window.dilation,

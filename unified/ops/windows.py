@@ -27,6 +27,11 @@ class Window(NamedTuple):
             (size - 1) * gap + 1 for size, gap in zip(self.size, self.dilation, strict=True)
         )
 
+    @property
+    def places(self) -> list[Shape]:
+        """Within the window, in row-major order."""
+        return list(itertools.product(*map(range, self.size)))
+
     def positions(self, spatial: Shape) -> Shape:
         """How many times the window fits along each axis."""
         axes = zip(spatial, self.padding, self.span, self.stride, strict=True)
@@ -51,7 +56,7 @@ class Window(NamedTuple):
         place, and how far from it each place is.
         """
         pixels = jnp.arange(math.prod(shape[:-1]), dtype=jnp.int32).reshape(shape[:-1])
-        places = np.array(list(itertools.product(*map(range, self.size)))) * self.dilation
+        places = np.array(self.places) * self.dilation
         offsets = np.ravel_multi_index(tuple(places.T), shape[1:-1]).astype(np.int32)
         return in_row_order(self.taps(pixels)[0]).ravel(), offsets
 
@@ -63,7 +68,7 @@ class Window(NamedTuple):
         padding[axes] = [(low, high, 0) for low, high in self.padding]
         x = jax.lax.pad(x, jnp.array(fill, x.dtype), padding)
         taps = []
-        for place in itertools.product(*map(range, self.size)):
+        for place in self.places:
             starts, stops, strides = [0] * x.ndim, list(x.shape), [1] * x.ndim
             starts[axes] = [i * gap for i, gap in zip(place, self.dilation, strict=True)]
             reach = zip(starts[axes], counts, self.stride, strict=True)

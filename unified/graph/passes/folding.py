@@ -42,13 +42,14 @@ def _cut(shape: Shape, axes: Shape) -> tuple[int, int] | None:
 
 
 def _sum(x: Any, *, axes: Shape, keepdims: bool) -> Any:
-    if cut := _cut(x.shape, axes):
-        count, axis = cut
-        if axis == x.ndim - 1:
-            parts = jnp.split(x, count, axis)
-        else:  # neighbours, which are on one device
-            parts = [jax.lax.slice_in_dim(x, i, None, count, axis) for i in range(count)]
-        x = barrier(functools.reduce(jnp.add, parts))
+    cut = _cut(x.shape, axes)
+    assert cut  # or the pass would have left the op alone
+    count, axis = cut
+    if axis == x.ndim - 1:
+        parts = jnp.split(x, count, axis)
+    else:  # neighbours, which are on one device
+        parts = [jax.lax.slice_in_dim(x, i, None, count, axis) for i in range(count)]
+    x = barrier(functools.reduce(jnp.add, parts))
     return barrier(SUM.kernel(x, axes=axes, keepdims=keepdims))
 
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from unified.core.dtypes import float32
 from unified.core.op import Op
-from unified.core.spec import TensorSpec
+from unified.core.spec import Shape, TensorSpec
 
 LARGE = 1 << 14  # with fewer elements, a longer kernel does not repay its time to compile
 _CORES = min(os.cpu_count() or 1, 4)  # each part is compiled separately
@@ -42,6 +42,11 @@ def across_cores(function: Callable[[Any], Any], x: Any, axis: int) -> Any:
         return function(x)
     results = [function(part) for part in jnp.array_split(x, _CORES, others[0])]
     return jax.tree.map(lambda *parts: jnp.concatenate(parts, others[0]), *results)
+
+
+def image_shape(use: Use) -> Shape:
+    """Of a convolution's input, for the op itself or either of its transposes."""
+    return use.attrs.get("shape", use.inputs[0].shape)
 
 
 def is_large(use: Use) -> bool:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from unified.core.dtypes import float32, promote
 from unified.core.spec import Shape
-from unified.graph.passes.cpu_kernels.alternative import Use, alternative
+from unified.graph.passes.cpu_kernels.alternative import Use, alternative, image_shape
 from unified.ops.barrier import barrier, in_row_order
 from unified.ops.convolution import CONV, CONV_TO_INPUT, CONV_TO_WEIGHT
 from unified.ops.windows import Window, pixels_at
@@ -52,7 +52,7 @@ def _to_weight(x: Any, y: Any, *, window: Window, groups: int) -> Any:
 
 
 def _is_depthwise(use: Use, outputs_axis: int = 0) -> bool:
-    shape, outputs = use.attrs.get("shape", use.inputs[0].shape), use.inputs[1].shape[outputs_axis]
+    shape, outputs = image_shape(use), use.inputs[1].shape[outputs_axis]
     few_taps = math.prod(use.attrs["window"].size) <= _MAX_TAPS
     return 1 < use.attrs["groups"] == shape[-1] == outputs and all(shape) and few_taps
 

@@ -15,10 +15,16 @@ import jax.numpy as jnp
 
 from unified.core.dtypes import float32, float64
 from unified.core.spec import Shape
-from unified.graph.passes.cpu_kernels.alternative import Alternative, Use, alternative
+from unified.graph.passes.cpu_kernels.alternative import Alternative, Use, alternative, image_shape
 from unified.ops.barrier import barrier, in_row_order
 from unified.ops.contraction import CONTRACT
-from unified.ops.convolution import CONV, CONV_TO_INPUT, CONV_TO_WEIGHT, with_transposes
+from unified.ops.convolution import (
+    CONV,
+    CONV_TO_INPUT,
+    CONV_TO_WEIGHT,
+    outputs_last,
+    with_transposes,
+)
 from unified.ops.windows import Window
 
 _MAX_TERMS, _MAX_SIDE = 32, 11  # each one is written out
@@ -28,7 +34,7 @@ _VERY_FEW, _FEW = 8, 16
 def _by_terms(x: Any, w: Any, *, window: Window, groups: int) -> Any:
     """The sum written out, as one loop that is vectorised along the outputs."""
     x, window = window.padded(in_row_order(x))
-    weights = in_row_order(jnp.moveaxis(w, (0, 1), (-1, -2)).reshape(-1, len(w)))
+    weights = in_row_order(outputs_last(w).reshape(-1, len(w)))
     channels = range(x.shape[-1])
     seen = [jax.lax.index_in_dim(tap, i, -1) for tap in window.taps(x) for i in channels]
     return barrier(functools.reduce(jnp.add, map(jnp.multiply, seen, weights)))
@@ -75,7 +81,7 @@ def _in_blocks(x: Any, w: Any, *, window: Window, groups: int) -> Any:
 def _by_columns(x: Any, w: Any, *, window: Window, groups: int) -> Any:
     """One matrix product with the positions last. Its transpose gives an image's gradient."""
     columns = jnp.concatenate(window.taps(jnp.moveaxis(x, -1, 0), first_axis=2))
-    rows = w.transpose(*range(2, w.ndim), 1, 0).reshape(len(columns), len(w))
+    rows = outputs_last(w).reshape(len(columns), len(w))
     product = CONTRACT.kernel(columns.reshape(len(columns), -1), rows, labels=("kp", "ko", "po"))
     return product.reshape(*columns.shape[1:], len(w))
 
@@ -134,7 +140,7 @@ def _is_float(x: Any, y: Any) -> bool:
 
 def _is_plain(use: Use) -> bool:
     (x, other), window = use.inputs, use.attrs["window"]
-    count, *spatial, channels = use.attrs.get("shape", x.shape)
+    count, *spatial, channels = image_shape(use)
     is_roomy = all(map(operator.gt, spatial, window.size))  # or `patches` has a kernel
     is_full = count * channels * other.size > 0
     return use.attrs["groups"] == 1 and _is_float(x, other) and is_roomy and is_full

@@ -15,10 +15,16 @@ import jax.numpy as jnp
 
 from unified.core.dtypes import promote
 from unified.core.spec import Shape
-from unified.graph.passes.cpu_kernels.alternative import Alternative, Use, alternative
+from unified.graph.passes.cpu_kernels.alternative import Alternative, Use, alternative, image_shape
 from unified.ops.barrier import barrier, in_row_order
 from unified.ops.contraction import CONTRACT
-from unified.ops.convolution import CONV, CONV_TO_INPUT, CONV_TO_WEIGHT, with_transposes
+from unified.ops.convolution import (
+    CONV,
+    CONV_TO_INPUT,
+    CONV_TO_WEIGHT,
+    outputs_last,
+    with_transposes,
+)
 from unified.ops.windows import Window, pixels_at
 
 _MAX_TAPS = 64  # each place in the window is written out
@@ -45,7 +51,7 @@ def _small_conv(x: Any, w: Any, *, window: Window, groups: int) -> Any:
     """In two kernels, on the thread that calls them."""
     x, window = window.padded(x)
     corners, offsets = window.rows(x.shape)
-    patches, w = pixels_at(x, corners[:, None] + offsets), jnp.moveaxis(w, (0, 1), (-1, -2))
+    patches, w = pixels_at(x, corners[:, None] + offsets), outputs_last(w)
     y = _product(patches, in_row_order(w).reshape(len(offsets), -1, w.shape[-1]), "pti tio po")
     return y.reshape(len(x), *window.positions(x.shape[1:-1]), -1)
 
@@ -67,7 +73,7 @@ def _to_input(y: Any, w: Any, *, window: Window, groups: int, shape: Shape) -> A
     counts = [-(-size // step) for size, step in zip(shape[1:-1], window.stride, strict=True)]
     zeros = jnp.zeros((shape[0], *counts, shape[-1]), dtype)
     phases = dict.fromkeys(itertools.product(*map(range, window.stride)), zeros)
-    for share, place in zip(shares, itertools.product(*map(range, window.size)), strict=True):
+    for share, place in zip(shares, window.places, strict=True):
         axes = zip(place, window.dilation, window.padding, window.stride, strict=True)
         shifts, phase = zip(
             *[divmod(i * gap - low, step) for i, gap, (low, _), step in axes], strict=True
@@ -104,7 +110,7 @@ class _Sizes(NamedTuple):
 def _when(condition: Callable[[_Sizes], bool], outputs_axis: int = 0) -> Callable[[Use], bool]:
     def applies(use: Use) -> bool:
         window, outputs = use.attrs["window"], use.inputs[1].shape[outputs_axis]
-        count, *spatial, channels = use.attrs.get("shape", use.inputs[0].shape)
+        count, *spatial, channels = image_shape(use)
         taps, positions = math.prod(window.size), math.prod(window.positions(spatial))
         fits = use.attrs["groups"] == 1 and taps <= _MAX_TAPS
         strided, weighty = max(window.stride) > 1, count * positions <= outputs
